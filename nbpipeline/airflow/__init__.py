@@ -1,0 +1,1 @@
+"""The DAG factory, the UI plugin and the local launcher."""

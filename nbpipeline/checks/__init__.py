@@ -1,0 +1,1 @@
+"""Validation of rows with Great Expectations."""

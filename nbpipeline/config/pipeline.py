@@ -1,0 +1,161 @@
+"""The keys of a pipeline file."""
+
+import os
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+
+from nbpipeline.config.alerts import Alerts
+from nbpipeline.config.checks import Checks
+from nbpipeline.config.source import LabelSource, Output, Source
+from nbpipeline.config.spans import Days, Span
+from nbpipeline.core.settings import (
+    Balance,
+    Decision,
+    Feature,
+    Label,
+    ModelSettings,
+    Recipe,
+    Settings,
+    Share,
+)
+from nbpipeline.errors import suggest
+
+STORE_VARIABLE = "NBPIPELINE_STORE"
+SCORE_COLUMNS = ("day", "prediction", "probability", "log_odds", "reasons", "model", "in_sample")
+
+DaysOrAll = Annotated[Days | None, BeforeValidator(lambda days: None if days == "all" else days)]
+
+
+class Gate(Settings):
+    """What a candidate must show before it may score."""
+
+    min_rows: int = Field(10, ge=1)
+    confidence: Annotated[Share, Field(lt=1)] = 0.999
+    tolerance: Share = 0.01
+    approval: bool = False
+
+
+class Pipeline(Settings):
+    name: Label
+    source: Source
+    target: Label
+    positive: Label | None = None
+    classes: tuple[Label, ...] | None = None
+    id: Label | None = None
+    weight: Label | None = None
+    features: dict[Label, Feature] | None = Field(None, min_length=1)
+    derive: dict[Label, Label] = Field(default_factory=dict)
+    filter: str | None = None
+
+    time: Label | None = None
+    timezone: str = "UTC"
+    start: date | None = None
+    window: DaysOrAll = None
+    label_delay: Days = 0
+    labels: LabelSource | None = None
+
+    checks: Checks = Field(default_factory=Checks)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    balance: Balance = Field(default_factory=Balance)
+    decision: Decision = Field(default_factory=Decision)
+    reasons: int = Field(3, ge=0, le=20)
+    gate: Gate = Field(default_factory=Gate)
+
+    schedule: str | None = "0 2 * * *"
+    wait: Span = timedelta(hours=2)
+    shards: int = Field(1, ge=1, le=1024)
+    shard_rows: int = Field(2_000_000, ge=1)
+    alerts: Alerts = Field(default_factory=Alerts)
+    output: Output | None = None
+    store: str | None = None
+    retention: DaysOrAll = 90
+
+    _file: Path = PrivateAttr(default_factory=lambda: Path.cwd() / "pipeline.yaml")
+
+    @field_validator("name")
+    @classmethod
+    def _safe_name(cls, name: str) -> str:
+        # The name is a folder in the store and a DAG id.
+        plain = name.replace("_", "a").replace("-", "a")
+        if not (plain.isascii() and plain.isalnum() and name[0].isalnum() and len(name) <= 100):
+            raise ValueError(
+                f"{name!r} cannot be a name. Use up to 100 letters, digits, - and _, "
+                "starting with a letter or digit."
+            )
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            hint = suggest(zone, sorted(available_timezones()))
+            raise ValueError(f"{zone!r} is not a time zone. {hint}") from None
+        return zone
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key in ("window", "label_delay", "start"):
+            if getattr(self, key) and not self.dated:
+                raise ValueError(f"{key} needs days. Name the date column in time, or drop {key}.")
+        if self.window is not None and self.window < 2:
+            raise ValueError("window needs at least 2d: a day to learn from and one to test on.")
+        if self.labels and not self.id:
+            raise ValueError("labels are joined by id. Name the id column in id.")
+        if self.target.casefold() in {name.casefold() for name in self.features or ()}:
+            raise ValueError(f"The target {self.target!r} cannot be one of the features.")
+        if self.id and self.id.casefold() in SCORE_COLUMNS:
+            raise ValueError(
+                f"The scores have their own column {self.id!r}. Give the id another name in derive."
+            )
+        return self
+
+    @property
+    def file(self) -> Path:
+        return self._file
+
+    def located_at(self, file: Path) -> Self:
+        """This pipeline, with its relative paths taken from `file`."""
+        located = self.model_copy()
+        located._file = file.absolute()
+        return located
+
+    def locate(self, path: str) -> str:
+        """A URL as it is; a path relative to the pipeline file, made absolute."""
+        if "://" in path:
+            return path
+        return os.path.normpath(self.file.parent / Path(path).expanduser())
+
+    @property
+    def dated(self) -> bool:
+        """Whether rows belong to days. Otherwise the source is a snapshot."""
+        source = self.source
+        return (
+            bool(self.time)
+            or "{day" in (source.path or "")
+            or ":day" in (source.sql or "").replace("::day", "")
+        )
+
+    @property
+    def store_url(self) -> str:
+        """This pipeline's own folder in the store."""
+        root = self.locate(self.store) if self.store else os.environ.get(STORE_VARIABLE)
+        return f"{(root or self.locate('store')).rstrip('/')}/{self.name}"
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(
+            features=self.features or {},
+            positive=self.positive,
+            model=self.model,
+            balance=self.balance,
+        )
+
+    def day_of(self, moment: datetime) -> date:
+        """The day that a run started at `moment` works on: the last one that has ended."""
+        return moment.astimezone(ZoneInfo(self.timezone)).date() - timedelta(days=1)

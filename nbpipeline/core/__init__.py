@@ -1,0 +1,1 @@
+"""The math: arrays in, arrays out, with no files, clock, Airflow or scikit-learn."""

@@ -1,0 +1,84 @@
+"""What the math reports, as plain data that is stored as JSON and shown on the pages."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Result(BaseModel):
+    """Immutable data that survives a trip through JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="constants")
+
+
+class Normality(Result):
+    """How normal one column is within one class. The figures are None where it is not testable."""
+
+    column: str
+    label: str
+    rows: float
+    verdict: Literal["normal", "close", "not normal", "not testable"]
+    p_value: float | None = None
+    skew: float | None = None
+    excess_kurtosis: float | None = None
+    plot_correlation: float | None = None
+    # Probability-plot points: the normal quantile, and the column's value there.
+    expected: tuple[float, ...] = ()
+    observed: tuple[float, ...] = ()
+
+
+class Dependence(Result):
+    """How far two columns are from independent within one class."""
+
+    columns: tuple[str, str]
+    label: str
+    cramers_v: float
+    p_value: float
+
+
+class TermInfo(Result):
+    """One additive term of a model. `effect` is its mean absolute pull on the log odds."""
+
+    name: str
+    columns: tuple[str, ...]
+    likelihood: str
+    weight: float
+    effect: float
+
+
+class Curves(Result):
+    """At most about 100 (x, y) points each, for the positive class."""
+
+    roc: tuple[tuple[float, float], ...] = ()
+    precision_recall: tuple[tuple[float, float], ...] = ()  # recall, precision
+    lift: tuple[tuple[float, float], ...] = ()  # share of rows taken, lift
+    calibration: tuple[tuple[float, float], ...] = ()  # predicted rate, actual rate
+
+
+class Quality(Result):
+    """A model's quality on labelled rows. Ranking figures are None when only one class occurs."""
+
+    rows: float
+    classes: tuple[str, ...]
+    class_rows: tuple[float, ...]
+    auc: float | None
+    # Standard errors by which the AUC lies above chance.
+    auc_z: float | None
+    average_precision: float | None
+    log_loss: float
+    # The log loss of predicting the training rows' class rates for every row.
+    base_log_loss: float
+    predicted_rate: float | None
+    actual_rate: float | None
+    confusion: tuple[tuple[float, ...], ...]  # [actual][predicted]
+    curves: Curves = Curves()
+
+
+class Drift(Result):
+    """How far one column, or the score itself (`column` is None), is from the training rows."""
+
+    column: str | None
+    distance: float
+    threshold: float
+    alert: bool
+    description: str

@@ -1,0 +1,128 @@
+"""What a user may choose about a model. The pipeline file and the estimators share these."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from nbpipeline.errors import suggest
+
+Kind = Literal["number", "category", "text"]
+Family = Literal["gaussian", "multinomial", "complement", "bernoulli", "categorical"]
+Likelihood = Literal["auto", "empirical", "window", Family]
+Method = Literal["default", "textbook", Family]
+TransformName = Literal[
+    "auto",
+    "box-cox",
+    "yeo-johnson",
+    "log",
+    "sqrt",
+    "reciprocal",
+    "reciprocal-sqrt",
+    "arcsine-sqrt",
+    "none",
+]
+
+
+def _as_label(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_share(value: object) -> object:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip()[:-1]) / 100
+    return value
+
+
+Label = Annotated[str, BeforeValidator(_as_label)]
+Share = Annotated[float, BeforeValidator(_as_share), Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """Immutable settings that refuse unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class TextSettings(Settings):
+    tokens: Literal["auto", "words", "characters"] = "auto"
+    counting: Literal["auto", "counts", "presence", "tfidf"] = "auto"
+    min_length: int = Field(1, ge=1)
+    vocabulary: int = Field(200_000, ge=1)
+
+
+class Feature(Settings):
+    """How one column is modelled. A bare word stands for its `type` or its `likelihood`."""
+
+    type: Kind
+    likelihood: Likelihood = "auto"
+    transform: TransformName | None = None
+    window: float | None = Field(None, gt=0)
+    monotone: Literal["increasing", "decreasing"] | None = None
+    text: TextSettings = Field(default_factory=TextSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            words = get_args(Kind) + get_args(Likelihood)[1:]
+            if given not in words:
+                raise ValueError(f"{given!r} is no type or likelihood. {suggest(given, words)}")
+            given = {"type" if given in get_args(Kind) else "likelihood": given}
+        if isinstance(given, dict) and "type" not in given:
+            categorical = given.get("likelihood") == "categorical"
+            kind = "text" if "text" in given else "category" if categorical else "number"
+            return {**given, "type": kind}
+        return given
+
+
+class MEstimate(Settings):
+    """(count + m p) / (class total + m); p is one over the number of levels unless given."""
+
+    m: float = Field(ge=0)
+    p: float | None = Field(None, gt=0, le=1)
+
+
+class ModelSettings(Settings):
+    method: Method = "default"
+    transform: TransformName = "auto"
+    smoothing: Annotated[float, Field(ge=0)] | MEstimate | None = None
+    priors: dict[Label, Share] | None = None
+    joint: tuple[tuple[str, ...], ...] | Literal["all"] = ()
+
+
+class Balance(Settings):
+    """`share` is the positive class's share after balancing; all classes are equal without it."""
+
+    method: Literal["weights", "oversample", "undersample", "none"] = "weights"
+    share: Annotated[Share, Field(gt=0, lt=1)] | None = None
+    seed: int = Field(0, ge=0)
+
+
+class Costs(Settings):
+    false_positive: float = Field(gt=0)
+    false_negative: float = Field(gt=0)
+
+
+class Decision(Settings):
+    """How a probability becomes a prediction. With nothing set, it follows the balance."""
+
+    threshold: Share | None = None
+    costs: Costs | None = None
+    top_k: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if sum(rule is not None for rule in (self.threshold, self.costs, self.top_k)) > 1:
+            raise ValueError("Give one of threshold, costs and top_k.")
+        return self
+
+
+class Recipe(Settings):
+    """Everything but the rows that decides which model a fit gives."""
+
+    features: dict[str, Feature]
+    positive: Label | None = None
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    balance: Balance = Field(default_factory=Balance)

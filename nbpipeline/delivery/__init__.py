@@ -1,0 +1,1 @@
+"""Scores and models, written where they are needed: files, SQL tables and SQL text."""

@@ -1,0 +1,1 @@
+"""Running a day, backfills, promotion and retention."""

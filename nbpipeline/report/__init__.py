@@ -1,0 +1,1 @@
+"""The monitoring pages, shared by the Airflow plugin and the command line."""

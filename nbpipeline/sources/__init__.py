@@ -1,0 +1,1 @@
+"""Files, object stores and SQL, read as typed Arrow batches."""

@@ -1,0 +1,1 @@
+"""The six stages. Each is a function of one run, and none imports another."""

@@ -1,0 +1,1 @@
+"""Everything a pipeline keeps: immutable files, atomic commits, models and the ledger."""
