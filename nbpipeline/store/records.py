@@ -1,7 +1,7 @@
 """The JSON records of store format 1. Paths in them are relative to the pipeline's folder."""
 
 from datetime import date, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from nbpipeline.core.results import Dependence, Drift, Normality, Quality, Result, TermInfo
 
@@ -53,8 +53,10 @@ class TrainingDay(Result):
 
     day: date
     content: str
-    summaries: tuple[str, ...]
-    class_rows: dict[str, float]
+    summaries: tuple[str, ...] = ()
+    class_rows: dict[str, int] = {}
+    # Why the day is left out of training.
+    refusal: str | None = None
 
 
 class Ingested(Result):
@@ -112,9 +114,11 @@ class ModelVersion(Result):
     version: str
     day: date
     code_version: str
-    settings: dict[str, object]
+    settings: dict[str, Any]
     # Day to the content fingerprint of its labelled rows.
     learnt: dict[date, str]
+    # The same for the window's other days: held out, refused, or empty ("").
+    unlearnt: dict[date, str]
     held_out_days: tuple[date, ...]
     class_rows: dict[str, float]
     model: str
@@ -168,7 +172,7 @@ class Publication(Result):
 
 
 class Scored(Result):
-    outcome: Literal["published", "unchanged", "kept", "no model"]
+    outcome: Literal["published", "kept", "no model"]
     model: str | None
     reason: str
 

@@ -1,0 +1,210 @@
+"""A folder or a bucket, behind the few atomic operations that the store is built on.
+
+There are no locks, so none can go stale. A file appears whole or not at all, and `create` lets
+exactly one of several writers win.
+"""
+
+import errno
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Protocol, cast
+
+from nbpipeline.errors import ConfigError, PassingError, PipelineError, StoreError
+
+
+class Backend(Protocol):
+    """Paths are relative. Reading a file that is not there raises FileNotFoundError."""
+
+    def read(self, path: str) -> bytes: ...
+    def open(self, path: str) -> BinaryIO: ...
+    def size(self, path: str) -> int | None: ...
+    def names(self, folder: str) -> list[str]: ...
+    def replace(self, path: str, data: bytes) -> None: ...
+    def create(self, path: str, data: bytes) -> bool: ...
+    def scratch(self) -> Path: ...
+    def adopt(self, scratch: Path, path: str) -> None: ...
+    def copy(self, source: str, path: str) -> None: ...
+    def remove(self, path: str) -> None: ...
+
+
+def backend_at(url: str) -> Backend:
+    if "://" not in url or url.startswith("file://"):
+        return Folder(Path(url.removeprefix("file://")))
+    if url.startswith("s3://"):
+        return Bucket(url)
+    raise ConfigError(
+        f"store: {url.partition(':')[0]}:// cannot hold a store. Use a folder or an s3:// URL."
+    )
+
+
+@contextmanager
+def reaching(location: object, faults: type[Exception] = OSError) -> Iterator[None]:
+    """Turns a refusal by the disk or the service into an error that names the place."""
+    try:
+        yield
+    except (FileNotFoundError, FileExistsError, PipelineError):
+        raise
+    except faults as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        code = getattr(error, "errno", None)
+        if isinstance(error, PermissionError | NotADirectoryError) or code == errno.EROFS:
+            raise StoreError(
+                f"Cannot use {location}: {cause}. Allow access, or name another place in store."
+            ) from error
+        remedy = "Free some space" if code in (errno.ENOSPC, errno.EDQUOT) else "Check the store"
+        raise PassingError(
+            f"Cannot use {location}: {cause}. {remedy} and run again; nothing was lost."
+        ) from error
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def read(self, path: str) -> bytes:
+        with self.open(path) as file:
+            return file.read()
+
+    def open(self, path: str) -> BinaryIO:
+        with reaching(self._root):
+            return (self._root / path).open("rb")
+
+    def size(self, path: str) -> int | None:
+        with suppress(FileNotFoundError), reaching(self._root):
+            return (self._root / path).stat().st_size
+        return None
+
+    def names(self, folder: str) -> list[str]:
+        with suppress(FileNotFoundError), reaching(self._root):
+            return sorted(os.listdir(self._root / folder))  # noqa: PTH208 (five times faster)
+        return []
+
+    def replace(self, path: str, data: bytes) -> None:
+        with self._staged() as scratch:
+            scratch.write_bytes(data)
+            self.adopt(scratch, path)
+
+    def create(self, path: str, data: bytes) -> bool:
+        with self._staged() as scratch:
+            scratch.write_bytes(data)
+            _sync(scratch)
+            target = self._place(path)
+            try:
+                target.hardlink_to(scratch)
+            except FileExistsError:
+                return False
+            _sync(target.parent)
+            return True
+
+    def scratch(self) -> Path:
+        with reaching(self._root):
+            return self._place(f"tmp/{uuid.uuid4().hex}")
+
+    def adopt(self, scratch: Path, path: str) -> None:
+        with reaching(self._root):
+            _sync(scratch)
+            scratch.replace(self._place(path))
+
+    def copy(self, source: str, path: str) -> None:
+        with self._staged() as scratch:
+            scratch.hardlink_to(self._root / source)
+            self.adopt(scratch, path)
+
+    def remove(self, path: str) -> None:
+        target = self._root / path
+        with suppress(FileNotFoundError), reaching(self._root):
+            shutil.rmtree(target) if target.is_dir() else target.unlink()
+
+    @contextmanager
+    def _staged(self) -> Iterator[Path]:
+        scratch = self.scratch()
+        try:
+            with reaching(self._root):
+                yield scratch
+        finally:
+            scratch.unlink(missing_ok=True)
+
+    def _place(self, path: str) -> Path:
+        target = self._root / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Bucket:
+    """An S3-compatible service that honours `If-None-Match` on writes."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            import s3fs
+        except ImportError:
+            raise ConfigError("A store on S3 needs the package's s3 extra. Install it.") from None
+        self._url = url
+        # Other writers change the bucket, so a remembered listing would be wrong.
+        self._s3 = s3fs.S3FileSystem(use_listings_cache=False)
+
+    def read(self, path: str) -> bytes:
+        with self._at(path) as url:
+            return cast(bytes, self._s3.cat_file(url))
+
+    def open(self, path: str) -> BinaryIO:
+        with self._at(path) as url:
+            return cast(BinaryIO, self._s3.open(url, "rb"))
+
+    def size(self, path: str) -> int | None:
+        with suppress(FileNotFoundError), self._at(path) as url:
+            return int(self._s3.size(url))
+        return None
+
+    def names(self, folder: str) -> list[str]:
+        with suppress(FileNotFoundError), self._at(folder) as url:
+            return sorted(name.rpartition("/")[2] for name in self._s3.ls(url, detail=False))
+        return []
+
+    def replace(self, path: str, data: bytes) -> None:
+        with self._at(path) as url:
+            self._s3.pipe_file(url, data)
+
+    def create(self, path: str, data: bytes) -> bool:
+        try:
+            with self._at(path) as url:
+                self._s3.pipe_file(url, data, mode="create")
+        except FileExistsError:
+            return False
+        except FileNotFoundError:
+            raise StoreError(f"The bucket of {self._url} does not exist. Create it.") from None
+        return True
+
+    def scratch(self) -> Path:
+        return Path(tempfile.gettempdir()) / f"nbpipeline-{uuid.uuid4().hex}"
+
+    def adopt(self, scratch: Path, path: str) -> None:
+        with self._at(path) as url:
+            self._s3.put_file(str(scratch), url)
+
+    def copy(self, source: str, path: str) -> None:
+        with self._at(path) as url:
+            self._s3.cp_file(f"{self._url}/{source}", url)
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._at(path) as url:
+            for name in self._s3.find(url):
+                self._s3.rm_file(name)
+
+    @contextmanager
+    def _at(self, path: str) -> Iterator[str]:
+        # botocore's connection errors are not OSErrors.
+        with reaching(self._url, Exception):
+            yield f"{self._url}/{path}"

@@ -1,0 +1,50 @@
+"""The append-only record of which model was live, from which day, and why."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+
+from nbpipeline.store.records import LedgerEntry
+from nbpipeline.store.store import Store
+
+_NAME = re.compile(r"(\d{6})\.json")
+
+
+def _path(number: int) -> str:
+    return f"ledger/{number:06}.json"
+
+
+def _length(store: Store) -> int:
+    matches = filter(None, map(_NAME.fullmatch, store.files.names("ledger")))
+    return max((int(match[1]) for match in matches), default=0)
+
+
+def entries(store: Store) -> list[LedgerEntry]:
+    return [store.read(_path(number + 1), LedgerEntry) for number in range(_length(store))]
+
+
+def newest(store: Store) -> LedgerEntry | None:
+    length = _length(store)
+    return store.read(_path(length), LedgerEntry) if length else None
+
+
+def live(store: Store) -> str | None:
+    entry = newest(store)
+    return entry.live if entry else None
+
+
+def live_on(store: Store, day: date) -> str | None:
+    return next((entry.live for entry in reversed(entries(store)) if entry.day <= day), None)
+
+
+def append(store: Store, decide: Callable[[LedgerEntry | None], LedgerEntry | None]) -> None:
+    """Adds the entry that `decide` makes from the newest one, if it makes any.
+
+    When another writer gets there first, `decide` is asked again, so that no decision rests on
+    an outdated live model.
+    """
+    while True:
+        length = _length(store)
+        entry = decide(store.read(_path(length), LedgerEntry) if length else None)
+        if entry is None or store.create(_path(length + 1), entry):
+            return

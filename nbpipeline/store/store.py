@@ -1,0 +1,179 @@
+"""One pipeline's store: checksummed JSON records, and data files named by their content."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO, Self, TypeVar, cast
+
+from pydantic_core import to_jsonable_python
+
+from nbpipeline.config import Pipeline
+from nbpipeline.core.results import Result
+from nbpipeline.errors import DamagedFileError, StoreError
+from nbpipeline.store.backends import backend_at, reaching
+
+FORMAT = 1
+
+R = TypeVar("R", bound=Result)
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
+_HASH_LENGTH = 24
+_BODY_STARTS = len('{"checksum":"","record":') + _HASH_LENGTH
+
+
+def fingerprint(*inputs: object) -> str:
+    """A short hash of JSON-like values, the same in every process."""
+    return _hash(json.dumps(inputs, default=to_jsonable_python).encode())
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_HASH_LENGTH]
+
+
+def _hash_file(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while block := file.read(1 << 23):
+        digest.update(block)
+    return digest.hexdigest()[:_HASH_LENGTH]
+
+
+def _sealed(body: bytes) -> bytes:
+    return b'{"checksum":"%s","record":%s}\n' % (_hash(body).encode(), body)
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.files = backend_at(url)
+        self._marked = self._check_format()
+        # Only what never changes is remembered: records by number, data files by content.
+        self._records = lru_cache(maxsize=4096)(self._read)
+        self._parsed = lru_cache(maxsize=24)(lambda path, parse: parse(self.get(path)))
+
+    @classmethod
+    def open(cls, pipeline: Pipeline) -> Self:
+        return cls(pipeline.store_url)
+
+    def location(self, path: str) -> str:
+        return f"{self.url}/{path}"
+
+    def damaged(self, path: str) -> DamagedFileError:
+        return DamagedFileError(path, self.location(path))
+
+    # Records
+
+    def read(self, path: str, kind: type[R]) -> R:
+        """A record that is written once and never changes."""
+        return cast(R, self._records(path, kind))
+
+    def find(self, path: str, kind: type[R]) -> R | None:
+        """A record that can be made again, or None if it is absent or damaged."""
+        try:
+            return self._unseal(path, self.files.read(path), kind)
+        except FileNotFoundError:
+            return None
+        except DamagedFileError:
+            _log.warning(
+                "%s is damaged; the next run that needs it rebuilds it.", self.location(path)
+            )
+            return None
+
+    def write(self, path: str, record: Result) -> None:
+        self._mark()
+        self.files.replace(path, _sealed(record.model_dump_json().encode()))
+
+    def create(self, path: str, record: Result) -> bool:
+        """Writes the record unless one is there. Of several writers, exactly one gets True."""
+        self._mark()
+        return self.files.create(path, _sealed(record.model_dump_json().encode()))
+
+    def _read(self, path: str, kind: type[R]) -> R:
+        try:
+            return self._unseal(path, self.files.read(path), kind)
+        except FileNotFoundError:
+            raise self.damaged(path) from None
+
+    def _unseal(self, path: str, data: bytes, kind: type[R]) -> R:
+        body = data[_BODY_STARTS:-2]
+        if _sealed(body) != data:
+            raise self.damaged(path)
+        return kind.model_validate_json(body)
+
+    # Data files
+
+    def put(self, day: date, data: bytes, suffix: str = "parquet") -> str:
+        """Keeps the bytes among the day's files, and returns their path."""
+        self._mark()
+        path = f"data/{day}/{_hash(data)}.{suffix}"
+        if self.files.size(path) != len(data):
+            self.files.replace(path, data)
+        return path
+
+    def put_file(self, day: date, write: Callable[[Path], None]) -> str:
+        """As `put`, for a Parquet file that may not fit in memory."""
+        with self.scratch() as scratch:
+            write(scratch)
+            with scratch.open("rb") as file:
+                path = f"data/{day}/{_hash_file(file)}.parquet"
+            if self.files.size(path) != scratch.stat().st_size:
+                self.files.adopt(scratch, path)
+        return path
+
+    def get(self, path: str) -> bytes:
+        try:
+            data = self.files.read(path)
+        except FileNotFoundError:
+            raise self.damaged(path) from None
+        if _hash(data) != Path(path).stem:
+            raise self.damaged(path)
+        return data
+
+    def load(self, path: str, parse: Callable[[bytes], T]) -> T:
+        """The parsed file. The few most recent are remembered."""
+        return cast(T, self._parsed(path, parse))
+
+    def intact(self, path: str, copy: str | None = None) -> bool:
+        """Whether the data file, or else the given copy of it, matches its checksum."""
+        try:
+            with self.files.open(copy or path) as file:
+                return _hash_file(file) == Path(path).stem
+        except FileNotFoundError:
+            return False
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A free local path that no reader of the store looks at."""
+        self._mark()
+        scratch = self.files.scratch()
+        try:
+            with reaching(os.fspath(scratch.parent)):
+                yield scratch
+        finally:
+            scratch.unlink(missing_ok=True)
+
+    # Format
+
+    def _check_format(self) -> bool:
+        try:
+            found: Any = json.loads(self.files.read("format.json"))["format"]
+        except FileNotFoundError:
+            return False
+        except (ValueError, KeyError, TypeError):
+            raise self.damaged("format.json") from None
+        if found != FORMAT:
+            raise StoreError(
+                f"{self.url} is a store of format {found}, and this version of nbpipeline reads "
+                f"format {FORMAT}. Nothing was changed. Upgrade nbpipeline."
+            )
+        return True
+
+    def _mark(self) -> None:
+        if not self._marked:
+            self.files.create("format.json", b'{"format": %d}\n' % FORMAT)
+            self._marked = True

@@ -1,0 +1,75 @@
+"""Arrow tables in and out of the store's Parquet files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from nbpipeline.store.history import scores_path
+from nbpipeline.store.records import Part, Publication, Revision
+from nbpipeline.store.store import Store
+
+# A row's place among those read for its day, counted from 1 and before the filter.
+ROW = "__row"
+# The hash of a row's id, or of its features where there is no id.
+KEY = "__key"
+
+
+def _options(schema: pa.Schema, repetitive: Sequence[str] = ()) -> dict[str, Any]:
+    # Trying a dictionary on floats and ids costs more than all the rest of the write.
+    coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    return {"use_dictionary": [*coded, *repetitive], "write_statistics": False}
+
+
+def put_table(store: Store, day: date, table: pa.Table) -> str:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="lz4", **_options(table.schema))
+    return store.put(day, memoryview(sink.getvalue()))  # type: ignore[arg-type]
+
+
+def get_table(store: Store, path: str, columns: Sequence[str] | None = None) -> pa.Table:
+    file = pq.ParquetFile(pa.BufferReader(store.get(path)))
+    return file.read(columns and [name for name in columns if name in file.schema_arrow.names])
+
+
+def put_stream(
+    store: Store, day: date, tables: Iterable[pa.Table], repetitive: Sequence[str] = ()
+) -> str:
+    """One file for users to read, from at least one table. Dictionaries read back as text."""
+    rest = iter(tables)
+    first = next(rest)
+
+    def write(scratch: Path) -> None:
+        options = _options(first.schema, repetitive)
+        with pq.ParquetWriter(scratch, first.schema, store_schema=False, **options) as writer:
+            for table in chain([first], rest):
+                writer.write_table(table.cast(first.schema))
+
+    return store.put_file(day, write)
+
+
+def numbered_parts(revision: Revision) -> list[tuple[Part, int]]:
+    """Each part with the number of rows read before it."""
+    before = accumulate((part.read for part in revision.parts), initial=0)
+    return list(zip(revision.parts, before, strict=False))
+
+
+def get_part(store: Store, part: Part, before: int) -> pa.Table:
+    table = get_table(store, part.file)
+    return table.set_column(table.schema.get_field_index(ROW), ROW, pc.add(table[ROW], before))
+
+
+def published_scores(store: Store, published: Publication) -> Iterator[pa.Table]:
+    """A day's scores in batches, with the `day` that their folder's name gives other readers."""
+    if not store.intact(published.file):
+        raise store.damaged(scores_path(published.day))
+    with store.files.open(published.file) as source:
+        file = pq.ParquetFile(source)
+        for group in range(file.num_row_groups):
+            table = file.read_row_group(group)
+            yield table.add_column(1, "day", pa.repeat(pa.scalar(published.day), len(table)))
