@@ -1,0 +1,97 @@
+"""Compiled kernels, and the one thread pool that runs them.
+
+Kernels release the GIL and run on ordinary threads. OpenMP is avoided on purpose: once started,
+it hangs the processes that Airflow forks.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, cached_property, update_wrapper
+from typing import Any, TypeVar, cast
+
+import pyarrow as pa
+
+BLOCK_ROWS = 65_536
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+class _Kernel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._compiled(*arguments)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        import numba
+
+        compiled = numba.njit(self._function, nogil=True, error_model="numpy")
+        # If neither the install nor the home folder is writable, each process compiles for itself.
+        with suppress(RuntimeError):
+            compiled.enable_caching()
+        return compiled
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba reads this when one kernel calls another."""
+        return self._compiled._numba_type_
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` with numba, which is imported only when a kernel is first called.
+
+    A kernel takes positional arguments, and may call the other kernels of its module.
+    """
+    return cast(Function, _Kernel(function))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(pa.cpu_count(), thread_name_prefix="nbpipeline")
+
+
+# A forked child inherits the pool but none of its threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def map_items(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """`function` of each item, in order, on as many threads as Arrow uses.
+
+    The caller works too and never waits for a helper that has not started, so calls may nest.
+    """
+    outcomes: dict[int, Outcome] = {}
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        for index in waiting:
+            outcomes[index] = function(items[index])
+
+    helpers = [_pool().submit(work) for _ in range(min(pa.cpu_count(), len(items)) - 1)]
+    try:
+        work()
+    finally:
+        for _ in waiting:
+            pass  # After an error, leave the helpers nothing more to start.
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [outcomes[index] for index in range(len(items))]
+
+
+def map_rows(
+    function: Callable[[int, int], Outcome], rows: int, block: int = BLOCK_ROWS
+) -> list[Outcome]:
+    """`function(start, stop)` for each block of rows, in order; one empty block if there are none.
+
+    The blocks do not depend on the number of cores, so neither does any sum over them.
+    """
+    if rows <= block:
+        return [function(0, rows)]
+    return map_items(lambda start: function(start, min(start + block, rows)), range(0, rows, block))
