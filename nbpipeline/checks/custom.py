@@ -1,0 +1,87 @@
+"""Running the expectations in a pipeline file: on each row, or on the day as a whole."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.checks.breaches import Breach, cells, shown
+from nbpipeline.checks.engine import FrameProbe, Outcome, RowProbe
+from nbpipeline.checks.rules import Rule, blamed_on, layout_of, rules_of
+from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.sources.columns import LABEL
+from nbpipeline.store.records import Finding
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Whole = Callable[[list[str]], Iterable[pa.Table]]
+
+
+def breaches(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
+    """What the row-by-row expectations find, of those whose columns are in this batch."""
+    present = set(table.column_names)
+    for rule in rules_of(pipeline):
+        if isinstance(rule.probe, RowProbe) and present.issuperset(rule.columns.values()):
+            with blamed_on(rule.place):
+                rows = rule.probe.unexpected(_frame(rule, table))
+            parts = [cells(name, table[stored], rows) for name, stored in rule.columns.items()]
+            reasons = [
+                f"{' and '.join(row)}, which fails {rule.check}" for row in zip(*parts, strict=True)
+            ]
+            yield Breach(rule.check, rule.column, rows, reasons, rule.severity)
+
+
+def day_findings(pipeline: Pipeline, rows: int, whole: Whole, *, labels: bool) -> Iterator[Finding]:
+    """What the expectations on whole columns find. Each holds only its own columns in memory."""
+    for rule in rules_of(pipeline):
+        if isinstance(rule.probe, FrameProbe) and rule.about_labels == labels:
+            frame = _whole_frame(rule, whole) if rule.columns else _outline(pipeline, rows)
+            with blamed_on(rule.place):
+                outcome = rule.probe.outcome(frame)
+            if not outcome.success:
+                yield Finding(
+                    check=rule.check,
+                    column=rule.column,
+                    severity=rule.severity,
+                    rows=outcome.details.get("unexpected_count") or 0,
+                    message=f"{rule.column or 'The day'} fails {rule.check}{_observed(outcome)}",
+                )
+
+
+def _frame(rule: Rule, table: pa.Table) -> "pd.DataFrame":
+    columns = {}
+    for name, stored in rule.columns.items():
+        column = table[stored]
+        if not pa.types.is_floating(column.type):
+            column = column.cast(pa.large_string())
+        if stored == LABEL and rule.positive is not None:
+            column = pc.equal(column, rule.positive).cast(pa.float64())
+        columns[name] = column
+    return pa.table(columns).to_pandas()
+
+
+def _whole_frame(rule: Rule, whole: Whole) -> "pd.DataFrame":
+    import pandas as pd
+
+    batches = whole(list(dict.fromkeys(rule.columns.values())))
+    return pd.concat([_frame(rule, batch) for batch in batches], ignore_index=True)
+
+
+def _outline(pipeline: Pipeline, rows: int) -> "pd.DataFrame":
+    """A frame with the day's shape and headers, which takes no memory."""
+    import pandas as pd
+
+    names = [name for name, _, _ in layout_of(pipeline).columns]
+    return pd.DataFrame(np.broadcast_to(np.nan, (rows, len(names))), columns=names, copy=False)
+
+
+def _observed(outcome: Outcome) -> str:
+    details = outcome.details
+    if examples := details.get("partial_unexpected_list"):
+        return f" in {details['unexpected_count']:,} rows, such as {shown(examples[0])}"
+    if details.get("observed_value") is not None:
+        return f": found {shown(details['observed_value'], longest=200)}"
+    return ""

@@ -1,0 +1,206 @@
+"""The expectations in a pipeline file, checked for mistakes and bound to the table's columns."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from nbpipeline.checks.breaches import shown
+from nbpipeline.checks.engine import FrameProbe, RowProbe, built_in_expectations
+from nbpipeline.config.checks import Expectation
+from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.errors import ConfigError, PipelineError, suggest
+from nbpipeline.sources.columns import ID, LABEL, WEIGHT
+
+# These give each row a verdict, but one that depends on the other rows.
+_ACROSS_ROWS = re.compile("to_be_unique$|creasing|z_scores|outliers|_type")
+_NEEDS_DATABASE = re.compile("like_pattern|query_results|other_table|unexpected_rows")
+_COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list", "column_set")
+# On the target, these see 1 for the positive class and 0 for the others.
+_RATES = ("expect_column_mean_to_be_between", "expect_column_sum_to_be_between")
+
+
+class Layout(NamedTuple):
+    """The columns that an expectation can name, and the class labels."""
+
+    # The user's name, the name in the table, and whether it holds numbers.
+    columns: tuple[tuple[str, str, bool], ...]
+    classes: tuple[str, ...]
+    positive: str | None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One expectation from the pipeline file."""
+
+    place: str
+    check: str
+    severity: Literal["error", "warning"]
+    probe: RowProbe | FrameProbe
+    # From each name as the expectation spells it to the name in the table.
+    columns: dict[str, str]
+    # The label that counts as 1 when the target is averaged or summed.
+    positive: str | None
+
+    @property
+    def about_labels(self) -> bool:
+        return bool({LABEL, WEIGHT} & set(self.columns.values()))
+
+    @property
+    def column(self) -> str | None:
+        return next(iter(self.columns), None)
+
+
+def layout_of(pipeline: Pipeline) -> Layout:
+    features = (pipeline.features or {}).items()
+    columns = [
+        *([(pipeline.id, ID, False)] if pipeline.id else []),
+        *((name, name, feature.type == "number") for name, feature in features),
+        (pipeline.target, LABEL, False),
+        *([(pipeline.weight, WEIGHT, True)] if pipeline.weight else []),
+    ]
+    return Layout(tuple(columns), pipeline.classes or (), pipeline.positive)
+
+
+def rules_of(pipeline: Pipeline) -> list[Rule]:
+    """The pipeline's own expectations. A mistake in one raises ConfigError."""
+    layout = layout_of(pipeline)
+    return [
+        _rule(f"{pipeline.file}: checks.expectations.{number}", given.model_dump_json(), layout)
+        for number, given in enumerate(pipeline.checks.expectations)
+    ]
+
+
+@contextmanager
+def blamed_on(place: str) -> Iterator[None]:
+    """Turns what the library raises about an expectation into an error that names its place."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (PipelineError, MemoryError):
+        raise
+    except Exception as error:
+        problem = " ".join(str(error).split()).rstrip(".")
+        raise ConfigError(
+            f"{place} cannot be run: {problem}. Check its arguments against the column's type: "
+            "categories, ids and labels are text."
+        ) from error
+
+
+@lru_cache(maxsize=4096)
+def _rule(place: str, written: str, layout: Layout) -> Rule:
+    given = Expectation.model_validate_json(written)
+    name = _known_name(place, given.type)
+    arguments = dict(given.model_extra or {})
+    _check_argument_names(place, name, arguments)
+    about_headers = name.startswith("expect_table_column")
+    columns = {} if about_headers else _columns(place, arguments, layout)
+    check = _title(name, arguments)
+    arguments |= _sets_as_stored(arguments, columns, layout)
+    by_row = (
+        hasattr(built_in_expectations()[name], "map_metric")
+        and not _ACROSS_ROWS.search(name)
+        and arguments.get("mostly", 1) == 1
+    )
+    with blamed_on(place):
+        probe = (RowProbe if by_row else FrameProbe)(name, **arguments)
+    positive = layout.positive if name in _RATES else None
+    return Rule(place, check, given.severity, probe, columns, positive)
+
+
+def _known_name(place: str, given: str) -> str:
+    known = built_in_expectations()
+    by_letters = {name.replace("_", ""): name for name in known}
+    name = by_letters.get(given.replace("_", "").lower())
+    if name is None:
+        raise ConfigError(f"{place}: {given!r} is not an expectation. {suggest(given, known)}")
+    if _NEEDS_DATABASE.search(name):
+        raise ConfigError(
+            f"{place}: Great Expectations runs {name} only inside a database. "
+            "Use expect_column_values_to_match_regex, or check a column made in derive."
+        )
+    return name
+
+
+def _check_argument_names(place: str, name: str, arguments: dict[str, Any]) -> None:
+    fields = built_in_expectations()[name].__fields__
+    for argument in arguments:
+        if argument not in fields:
+            hint = suggest(argument, fields)
+            raise ConfigError(f"{place}: {name} has no argument {argument!r}. {hint}")
+    for argument, field in fields.items():
+        if field.required and argument not in arguments:
+            raise ConfigError(f"{place}: {name} needs the argument {argument!r}. Add it.")
+
+
+def _columns(place: str, arguments: dict[str, Any], layout: Layout) -> dict[str, str]:
+    stored = {name.strip().casefold(): in_table for name, in_table, _ in layout.columns}
+    named = []
+    for key in _COLUMN_ARGUMENTS:
+        if key in arguments:
+            value = arguments[key]
+            # A header such as 2024 reaches us as a number.
+            arguments[key] = list(map(str, value)) if isinstance(value, list) else str(value)
+            named += arguments[key] if isinstance(value, list) else [arguments[key]]
+    for name in named:
+        if name.strip().casefold() not in stored:
+            raise ConfigError(
+                f"{place}: the pipeline does not read a column {name!r}. Expectations can name "
+                "the features, the id, the target and the weight. "
+                f"{suggest(name, [column[0] for column in layout.columns])}"
+            )
+    named += [name for name in _words(arguments.get("row_condition")) if name.casefold() in stored]
+    columns = {name: stored[name.strip().casefold()] for name in named}
+    used = set(columns.values()) - {ID}
+    if used & {LABEL, WEIGHT} and used - {LABEL, WEIGHT}:
+        raise ConfigError(
+            f"{place} joins the target or the weight with a feature. Rows are checked before "
+            "their labels are known, so give each an expectation of its own."
+        )
+    return columns
+
+
+def _words(condition: Any) -> Iterator[str]:
+    """The words in a row condition that may be column names."""
+    if isinstance(condition, str):
+        tokens = re.findall(r"""`([^`]*)`|col\("([^"]*)"\)|'[^']*'|"[^"]*"|(\w+)""", condition)
+        yield from filter(None, map("".join, tokens))
+    elif isinstance(condition, list):
+        for part in condition:
+            yield from _words(part)
+    elif isinstance(condition, dict):
+        if "name" in condition:
+            yield str(condition["name"])
+        yield from _words([part for part in condition.values() if not isinstance(part, str)])
+
+
+def _sets_as_stored(
+    arguments: dict[str, Any], columns: dict[str, str], layout: Layout
+) -> dict[str, Any]:
+    """Value sets with `415` or `true` as the text that a category or a label holds."""
+    numbers = {in_table for _, in_table, number in layout.columns if number}
+    classes = {label.casefold(): label for label in layout.classes}
+
+    def stored(key: str, value: Any) -> Any:
+        column = columns[arguments[key]]
+        if column in numbers or value is None:
+            return value
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        return classes.get(text.casefold(), text) if column == LABEL else text
+
+    if isinstance(values := arguments.get("value_set"), list):
+        return {"value_set": [stored("column", value) for value in values]}
+    pairs = arguments.get("value_pairs_set")
+    if isinstance(pairs, list) and all(isinstance(p, list) and len(p) == 2 for p in pairs):
+        both = [(stored("column_A", a), stored("column_B", b)) for a, b in pairs]
+        return {"value_pairs_set": both}
+    return {}
+
+
+def _title(name: str, arguments: dict[str, Any]) -> str:
+    listed = [f"{key}={shown(value)}" for key, value in arguments.items() if key != "column"]
+    return f"{name}({', '.join(listed)})" if listed else name
