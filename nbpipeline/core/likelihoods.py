@@ -17,7 +17,8 @@ IMPOSSIBLE = -1e4
 
 # A class whose variance is below this share of the column's has, in effect, a single value.
 _SINGLE_VALUE = 1e-9
-_SINGLE_VALUE_VARIANCE = 1e-3
+# Such a class is given this share of the column's range as its standard deviation.
+_SINGLE_VALUE_WIDTH = 0.005
 _ROUNDING = 1e-13
 
 
@@ -83,26 +84,28 @@ def pooled_moments(counts: Floats, means: Floats, variances: Floats) -> tuple[Fl
     return mean, (shares * (variances + (means - mean) ** 2)).sum(axis=0)
 
 
-def normal_curves(counts: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """Means and variances that are safe to score with, from moments (classes,) or (classes, columns).
+def normal_curves(
+    counts: Floats, means: Floats, variances: Floats, ranges: Floats | float
+) -> tuple[Floats, Floats]:
+    """Means and variances that are safe to score with, each (classes,) or (classes, columns).
 
-    Each column is judged by its own spread, so units never matter. A class with a single value gets
-    a small share of that spread, and a class with no value the whole column's curve. A constant
-    column gets variance 0 in every class, which means no evidence.
+    `ranges` is each column's largest value less its smallest. A column is judged by its own spread,
+    so units never matter. A class with a single value gets a narrow curve, and a class with no
+    value the whole column's. A constant column gets variance 0, which means no evidence.
     """
     means, variances = np.where(counts > 0, means, 0.0), np.where(counts > 0, variances, 0.0)
     mean, total = pooled_moments(counts, means, variances)
     _, within = pooled_moments(counts, np.zeros_like(means), variances)
     rounding = (_ROUNDING * np.abs(means).max(axis=0)) ** 2
-    spread = np.where(within > rounding, within, total)
-    single = variances <= np.maximum(_SINGLE_VALUE * spread, rounding)
-    variances = np.where(single, _SINGLE_VALUE_VARIANCE * spread, variances)
+    single = variances <= np.maximum(_SINGLE_VALUE * within, rounding)
+    narrow = np.minimum((_SINGLE_VALUE_WIDTH * ranges) ** 2, total)
+    variances = np.where(single, np.maximum(narrow, variances), variances)
     variances = np.where(counts > 0, variances, total)
     return np.where(counts > 0, means, mean), np.where(total > rounding, variances, 0.0)
 
 
 def gaussian_coefficients(variances: Floats) -> tuple[Floats, Floats]:
-    """(peak, curvature) such that log density = peak - curvature (x - mean)^2; zeros at variance 0."""
+    """The log density is peak - curvature (x - mean)^2. Both are zero at variance 0."""
     spread = variances > 0
     safe = np.where(spread, variances, 1.0)
     return -0.5 * np.log(2 * np.pi * safe) * spread, 0.5 / safe * spread

@@ -126,7 +126,7 @@ def loss_gap(
     labels: pa.Array,
     weights: Floats | None = None,
 ) -> LossGap:
-    """Compare two models row by row, which cancels how hard each row is. Their classes may differ."""
+    """Compare two models, whose classes may differ, row by row: each row's difficulty cancels."""
     weights = np.ones(len(labels)) if weights is None else weights
     losses_a = _losses(probabilities_a, _codes(labels, classes_a))
     losses_b = _losses(probabilities_b, _codes(labels, classes_b))

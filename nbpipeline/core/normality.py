@@ -78,16 +78,15 @@ def of_summary(summary: "Summary", recipe: Recipe) -> tuple[Normality, ...]:
 def ordered_sample(values: Floats) -> Floats:
     """The finite values that a test looks at, ascending."""
     finite = np.asarray(values[np.isfinite(values)], dtype=np.float64)
-    if len(finite) > MOST_VALUES:
-        finite = finite[_chosen_rows(len(finite))]
-    finite.sort()
-    return finite
+    return np.sort(finite[chosen_rows(len(finite), MOST_VALUES)])
 
 
 @lru_cache(maxsize=64)
-def _chosen_rows(rows: int) -> NDArray[np.int64]:
-    # Every nth row would mislead on sorted or periodic data.
-    return np.random.default_rng(0).choice(rows, MOST_VALUES, replace=False, shuffle=False)
+def chosen_rows(rows: int, most: int) -> NDArray[np.int64] | slice:
+    """A fixed random choice of `most` rows. Every nth row would mislead on periodic data."""
+    if rows <= most:
+        return slice(None)
+    return np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False)
 
 
 def _verdict(
@@ -105,7 +104,7 @@ def _verdict(
 
 @lru_cache(maxsize=64)
 def _normal_order(rows: int) -> tuple[Floats, Floats, NDArray[np.intp]]:
-    """Blom's normal quantiles, the Shapiro-Wilk coefficients (Royston, 1992) and the ranks to plot."""
+    """Blom's normal quantiles, Royston's Shapiro-Wilk coefficients, and the ranks to plot."""
     from scipy.special import ndtri
 
     quantiles = ndtri((np.arange(1, rows + 1) - 0.375) / (rows + 0.25))

@@ -42,10 +42,10 @@ def signed_lowered(values: Floats, power: float) -> Floats:
 
 
 def likeliest_power(classes: Sequence[Points], *, signed: bool = False) -> float:
-    """The one power that makes every class most nearly normal, each with its own mean and variance.
+    """The one power that makes the classes most nearly normal, each with its own mean and spread.
 
-    The points are logarithms of rescaled values; `signed` ones are Yeo-Johnson's. Fitting the pooled
-    values instead would bend the column to hide the gap between the classes.
+    The points are logarithms of rescaled values; `signed` ones are Yeo-Johnson's. Fitting the
+    pooled values instead would bend the column to hide the gap between the classes.
     """
     classes = [(logs, weights) for logs, weights in classes if len(logs) and np.ptp(logs) > 0]
     if not classes:

@@ -66,7 +66,7 @@ class Transform(Result):
         return np.clip(rescaled, self.low, self.high) * self.scale - self.shift
 
     def moments(self, buckets: Buckets) -> tuple[float, float]:
-        """The mean and variance (ddof 0) of one class's transformed values; zeros if it has none."""
+        """The mean and variance (ddof 0) of a class's transformed values; zeros without any."""
         values, weights = points_of(buckets, keep_sign=self.name != "none")
         if not len(values):
             return 0.0, 0.0
