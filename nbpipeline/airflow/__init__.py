@@ -1,1 +1,4 @@
-"""The DAG factory, the UI plugin and the local launcher."""
+"""Pipelines as Airflow DAGs. Importing Airflow writes to its home, so this module does not."""
+
+TAG = "nbpipeline"
+RUN_TAB = "nbpipeline-run"

@@ -1,0 +1,73 @@
+"""When an alert goes out, and what it says. A backfill never sends one."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from airflow.sdk import Context
+
+from nbpipeline.airflow.connections import masked
+from nbpipeline.airflow.links import run_link
+from nbpipeline.airflow.notifiers import Message, send
+from nbpipeline.airflow.runs import PipelineRun
+from nbpipeline.errors import PipelineError
+
+# The XCom in which a failing task leaves its cause for the DAG's callback.
+CAUSE = "cause"
+_LONGEST_CAUSE = 2000
+_NO_CAUSE = "It left no message: its process was killed, or its worker was lost."
+
+
+def cause_of(error: BaseException | str) -> str:
+    plain = isinstance(error, PipelineError | str)
+    return masked(str(error) if plain else f"{type(error).__name__}: {error}")[:_LONGEST_CAUSE]
+
+
+def alert(run: PipelineRun, kind: str, causes: Sequence[str]) -> None:
+    if not run.backfill:
+        name = run.pipeline.name
+        link = run_link(name, run.run_id)
+        send(run.pipeline, Message(f"{name}, {run.day}: {kind}", tuple(map(masked, causes)), link))
+
+
+def alert_on_health(run: PipelineRun) -> None:
+    """One message with everything that the monitoring pages flag for the day."""
+    from nbpipeline.report import health
+
+    if found := health.alerts(run.pipeline, run.day):
+        kinds = dict.fromkeys(each.kind for each in found)
+        alert(run, ", ".join(kinds), [each.message for each in found])
+
+
+def on_failed_run(context: Context) -> None:
+    """The DAG's callback, so that many failed shards make one alert."""
+    task = context["ti"]
+    cause = task.xcom_pull(task.task_id, key=CAUSE, map_indexes=task.map_index) or _NO_CAUSE
+    alert(_run_of(context), "run failed", [f"{task.task_id} failed. {cause}"])
+
+
+def on_failed_training(context: Context) -> None:
+    """A task's callback: the live model still scores, so the run as a whole does not fail."""
+    error = context.get("exception")
+    cause = f"{context['ti'].task_id} failed. {cause_of(error) if error else _NO_CAUSE}"
+    outlook = "No new model was trained. The live model, if there is one, scores the day."
+    alert(_run_of(context), "training failed", [cause, outlook])
+
+
+def on_missed_deadline(pipeline_file: str, context: dict[str, Any]) -> None:
+    from nbpipeline.store import Store, history
+
+    run, state = PipelineRun.of(pipeline_file, cast(Context, context)), context["dag_run"]["state"]
+    # A failed run has had its alert, and one that only awaits approval has its scores.
+    if run.backfill or state in ("success", "failed"):
+        return
+    if run.pipeline.gate.approval and history.publication(Store.open(run.pipeline), run.day):
+        return
+    cause = (
+        f"The run is still {state}, {run.pipeline.alerts.deadline} after it was queued. "
+        "Its data may be late, or the workers busy or down."
+    )
+    alert(run, "missed deadline", [cause])
+
+
+def _run_of(context: Context) -> PipelineRun:
+    return PipelineRun.of(context["dag"].default_args["pipeline_file"], context)

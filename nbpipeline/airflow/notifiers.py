@@ -1,0 +1,100 @@
+"""Sending a message through the Airflow notifiers that a pipeline file names."""
+
+import html
+import inspect
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from airflow.sdk import BaseNotifier
+from airflow.sdk.module_loading import import_string
+from markupsafe import Markup
+
+from nbpipeline.config import Pipeline
+from nbpipeline.config.alerts import SMTP_NOTIFIER, Notifier
+from nbpipeline.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+# Notifiers have no common argument for their content, but they draw on few names. The content
+# goes in through the template context, so Jinja never reads a value from the data as a template.
+_CONTENT = {
+    "subject": "{{ alert.subject }}",
+    "title": "{{ alert.subject }}",
+    "summary": "{{ alert.subject }}",
+    "html_content": "{{ alert.html }}",
+    "text": "{{ alert.chat }}",
+    "body": "{{ alert.text }}",
+    "message": "{{ alert.text }}",
+    "description": "{{ alert.text }}",
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    """What templates see as `alert`. Only `causes` holds text from the data."""
+
+    subject: str
+    causes: tuple[str, ...]
+    link: str
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join((self.subject, *self.causes, self.link))
+
+    @property
+    def chat(self) -> str:
+        """For Slack and Telegram, which read <...> as links and mentions."""
+        return html.escape(self.text, quote=False)
+
+    @property
+    def html(self) -> Markup:
+        cause = Markup('<p style="white-space: pre-wrap">{}</p>')
+        return Markup('<h3>{}</h3>{}<p><a href="{}">Open the run in Airflow</a></p>').format(
+            self.subject, Markup().join(map(cause.format, self.causes)), self.link
+        )
+
+
+def build_notifier(settings: Notifier) -> BaseNotifier:
+    """The notifier, with our content in each content argument that the file leaves open."""
+    kind = _notifier_class(settings.notifier)
+    accepted = inspect.signature(kind).parameters
+    content = {name: template for name, template in _CONTENT.items() if name in accepted}
+    try:
+        return kind(**_autoescaped(content | (settings.model_extra or {})))
+    except TypeError as error:
+        raise ConfigError(f"alerts.notify: {settings.notifier}: {error}.") from None
+
+
+def send(pipeline: Pipeline, message: Message) -> None:
+    """Log the message and give it to every notifier. One that fails does not stop the rest."""
+    log.warning("%s", message.text)
+    for settings in pipeline.alerts.notify:
+        try:
+            build_notifier(settings)({"alert": message})
+        except Exception:
+            log.exception("The alert could not be sent through %s.", settings.notifier)
+
+
+def _notifier_class(path: str) -> type[BaseNotifier]:
+    try:
+        kind = import_string(path)
+    except (ImportError, ValueError) as error:
+        raise ConfigError(
+            f"alerts.notify: cannot import {path!r}: {error}. Install its provider, and give "
+            f"the whole path, such as {SMTP_NOTIFIER}."
+        ) from None
+    if not (isinstance(kind, type) and issubclass(kind, BaseNotifier)):
+        raise ConfigError(f"alerts.notify: {path!r} is not an Airflow notifier.")
+    return kind
+
+
+def _autoescaped(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Airflow's Jinja escapes nothing, so a user's own HTML template would pass markup through."""
+    return {
+        name: f"{{% autoescape true %}}{value}{{% endautoescape %}}"
+        if "html" in name and isinstance(value, str)
+        else value
+        for name, value in arguments.items()
+    }

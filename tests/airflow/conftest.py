@@ -1,0 +1,30 @@
+import os
+import tempfile
+from contextlib import ExitStack
+
+import pytest
+
+from tests.airflow import harness
+
+# Importing Airflow writes to its home, which must not be the user's.
+_home = tempfile.TemporaryDirectory(prefix="airflow-")
+os.environ["AIRFLOW_HOME"] = _home.name
+
+
+@pytest.fixture(scope="session")
+def _shared():
+    with ExitStack() as stack:
+        yield stack, []
+
+
+@pytest.fixture
+def airflow(_shared, request, tmp_path_factory):
+    """One real Airflow for all tests. It stops after the last, because it is never quite idle."""
+    stack, running = _shared
+    if not running:
+        running.append(stack.enter_context(harness.start(tmp_path_factory.mktemp("airflow"))))
+    yield running[0]
+    tests = request.session.items
+    if not any("airflow" in test.fixturenames for test in tests[tests.index(request.node) + 1 :]):
+        stack.close()
+        running.clear()
