@@ -1,0 +1,1 @@
+"""Text columns: from raw strings to tokens, counts, evidence and the words behind it."""

@@ -1,0 +1,195 @@
+"""How often each token occurs in each class: the mergeable summary of a text column."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.parallel import kernel, map_items
+from nbpipeline.core.results import Result
+from nbpipeline.core.text.bags import Bags
+from nbpipeline.core.text.letters import Positions, Strings, batches
+from nbpipeline.core.text.plan import Plan
+from nbpipeline.core.text.vocabulary import Keys, Vocabulary, token_keys
+
+# These bound the memory in use, whatever the number of rows or parts.
+_BATCHES_AT_ONCE = 16
+_CAPACITIES_AT_ONCE = 4
+
+
+class Totals(Result):
+    """The rows behind the counts. `written` and `blank` are weights per class."""
+
+    plan: Plan
+    classes: tuple[str, ...]
+    documents: int
+    written: tuple[float, ...]
+    blank: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class TextCounts:
+    """Per token, the rows that hold it (`documents`) and its weighted `amounts` in each class.
+
+    Tokens are in the order of their keys. While the rows hold at most `plan.capacity` distinct
+    tokens, any batching, grouping and order gives the same counts. Beyond that, each merge keeps
+    the tokens that are in most rows, so a token loses the occurrences in the parts that dropped it.
+    """
+
+    totals: Totals
+    tokens: pa.StringArray
+    keys: Keys
+    documents: NDArray[np.int64]
+    amounts: Floats
+    # Balancing, kept apart because the default model smooths by the rows really seen.
+    factors: Floats | float = 1.0
+
+    @property
+    def plan(self) -> Plan:
+        return self.totals.plan
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.totals.classes
+
+    @classmethod
+    def of(
+        cls,
+        strings: Strings,
+        class_codes: NDArray[np.integer[Any]],
+        classes: tuple[str, ...],
+        weights: Floats | None,
+        plan: Plan,
+    ) -> "TextCounts":
+        codes = class_codes.astype(np.int64)
+        weighed = np.ones(len(codes)) if weights is None else weights.astype(np.float64)
+        if not (counted := weighed > 0).all():
+            strings, codes, weighed = strings.filter(counted), codes[counted], weighed[counted]
+
+        def count(rows: slice) -> TextCounts:
+            return _count(Bags.of(strings[rows], plan), codes[rows], classes, weighed[rows], plan)
+
+        def parts(runs: list[slice]) -> Iterator[TextCounts]:
+            for first in range(0, len(runs), _BATCHES_AT_ONCE):
+                yield from map_items(count, runs[first : first + _BATCHES_AT_ONCE])
+
+        return cls.merge(parts(batches(strings)))
+
+    @staticmethod
+    def merge(parts: Iterable["TextCounts"]) -> "TextCounts":
+        """The sum of one or more parts, as they were before any scaling."""
+        waiting: list[TextCounts] = []
+        for part in parts:
+            if sum(len(held.keys) for held in waiting) > _CAPACITIES_AT_ONCE * part.plan.capacity:
+                waiting = [_add(waiting)]
+            waiting.append(part)
+        return _add(waiting)
+
+    def scaled(self, factors: Floats) -> Self:
+        """These counts with every row of class c weighing factors[c] times as much."""
+        return replace(self, factors=self.factors * factors)
+
+    def commonest(self, most: int, min_documents: int = 1) -> Self:
+        """Only the `most` tokens that are in most rows. Ties go by key, never by class."""
+        kept = np.flatnonzero(self.documents >= min_documents)
+        if len(kept) > most:
+            kept = np.sort(kept[np.argsort(-self.documents[kept], kind="stable")[:most]])
+        return self if len(kept) == len(self.keys) else self._take(kept)
+
+    def _take(self, tokens: NDArray[np.intp]) -> Self:
+        return replace(
+            self,
+            tokens=self.tokens.take(tokens),
+            keys=self.keys.take(tokens),
+            documents=self.documents.take(tokens),
+            amounts=self.amounts.take(tokens, axis=0),
+        )
+
+    def to_table(self) -> pa.Table:
+        """A row per token, after one that holds the totals as JSON."""
+        offsets = np.r_[0, np.arange(len(self.keys) + 1) * len(self.classes)].astype(np.int32)
+        return pa.table(
+            {
+                "token": pa.concat_arrays([pa.array([self.totals.model_dump_json()]), self.tokens]),
+                "documents": np.r_[self.totals.documents, self.documents],
+                "amounts": pa.ListArray.from_arrays(offsets, self.amounts.ravel()),
+            }
+        )
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> Self:
+        totals = Totals.model_validate_json(table["token"][0].as_py())
+        tokens = table["token"].cast(pa.string()).combine_chunks()[1:]
+        amounts = np.array(table["amounts"].combine_chunks().flatten())
+        return cls(
+            totals,
+            tokens,
+            token_keys(tokens),
+            np.array(table["documents"])[1:],
+            amounts.reshape(len(tokens), len(totals.classes)),
+        )
+
+
+def _count(
+    bags: Bags, codes: NDArray[np.int64], classes: tuple[str, ...], weights: Floats, plan: Plan
+) -> TextCounts:
+    """One batch's counts, with the tokens in the order met."""
+    met = Vocabulary(bags.keys)
+    documents, amounts = np.zeros(len(met), np.int64), np.zeros((len(met), len(classes)))
+    counts = np.ones_like(bags.counts) if plan.counting == "presence" else bags.counts
+    _tally(bags.offsets, met.numbers, counts, codes, weights, documents, amounts)
+    written = bags.letters.written
+    totals = Totals(
+        plan=plan,
+        classes=classes,
+        documents=int(written.sum()),
+        written=tuple(np.bincount(codes, weights * written, len(classes)).tolist()),
+        blank=tuple(np.bincount(codes, weights * ~written, len(classes)).tolist()),
+    )
+    return TextCounts(totals, bags.spelt(met.firsts), bags.keys[met.firsts], documents, amounts)
+
+
+def _add(parts: Sequence[TextCounts]) -> TextCounts:
+    classes = tuple(sorted({label for part in parts for label in part.classes}))
+    keys = np.concatenate([part.keys for part in parts])
+    met = Vocabulary(keys)
+    documents, amounts = np.zeros(len(met), np.int64), np.zeros((len(met), len(classes)))
+    written, blank = np.zeros((2, len(classes)))
+    cuts = np.cumsum([len(part.keys) for part in parts])[:-1]
+    for part, numbers in zip(parts, np.split(met.numbers, cuts), strict=True):
+        documents[numbers] += part.documents
+        for own, label in enumerate(part.classes):
+            column = classes.index(label)
+            amounts[:, column][numbers] += part.amounts[:, own]
+            written[column] += part.totals.written[own]
+            blank[column] += part.totals.blank[own]
+    totals = Totals(
+        plan=parts[0].plan,
+        classes=classes,
+        documents=sum(part.totals.documents for part in parts),
+        written=tuple(written.tolist()),
+        blank=tuple(blank.tolist()),
+    )
+    tokens = pa.concat_arrays([part.tokens for part in parts]).take(met.firsts)
+    added = TextCounts(totals, tokens, keys.take(met.firsts), documents, amounts)
+    return added._take(np.argsort(added.keys)).commonest(totals.plan.capacity)
+
+
+@kernel
+def _tally(
+    offsets: Positions,
+    tokens: Positions,
+    counts: Positions,
+    codes: NDArray[np.int64],
+    weights: Floats,
+    documents: NDArray[np.int64],
+    amounts: Floats,
+) -> None:
+    for row, code in enumerate(codes):
+        for entry in range(offsets[row], offsets[row + 1]):
+            documents[tokens[entry]] += 1
+            amounts[tokens[entry], code] += weights[row] * counts[entry]

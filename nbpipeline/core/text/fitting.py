@@ -1,0 +1,72 @@
+"""Text terms from counts: the textbook's three likelihoods, and the default model's proposal."""
+
+import numpy as np
+
+from nbpipeline.core.likelihoods import (
+    Floats,
+    bernoulli_log_probabilities,
+    complement_weights,
+    log_probabilities,
+)
+from nbpipeline.core.settings import Feature, ModelSettings
+from nbpipeline.core.text.bags import Bags
+from nbpipeline.core.text.counts import TextCounts
+from nbpipeline.core.text.letters import batches
+from nbpipeline.core.text.plan import text_family
+from nbpipeline.core.text.proposal import Proposal, TextSample, propose
+from nbpipeline.core.text.term import TextTerm
+from nbpipeline.core.text.vocabulary import Vocabulary
+
+__all__ = ["Proposal", "TextSample", "fit_textbook", "propose"]
+
+
+def fit_textbook(
+    counts: TextCounts, feature: Feature, settings: ModelSettings, sample: TextSample
+) -> TextTerm:
+    """The multinomial, complement or Bernoulli likelihood, with Laplace smoothing unless given."""
+    counts = counts.commonest(counts.plan.vocabulary)
+    family = text_family(feature, settings.method)
+    smoothing = 1.0 if settings.smoothing is None else settings.smoothing
+    amounts, idf = counts.amounts, None
+    if counts.plan.counting == "tfidf":
+        idf = 1 + np.log((1 + counts.totals.documents) / (1 + counts.documents))
+        amounts = amounts * _tfidf_per_occurrence(counts, idf, sample)
+    amounts = (amounts * counts.factors).T
+    written = blank = np.zeros(len(counts.classes))
+    if family == "bernoulli":
+        totals = np.multiply(counts.totals.written, counts.factors)
+        present, absent = bernoulli_log_probabilities(amounts, totals, smoothing)
+        weights, written = present - absent, absent.sum(axis=1)
+    elif family == "complement":
+        weights = complement_weights(amounts, smoothing)
+    else:
+        weights = log_probabilities(amounts, smoothing)
+    return TextTerm(
+        likelihood=family,
+        plan=counts.plan,
+        written=written.tolist(),
+        blank=blank.tolist(),
+        tokens=counts.tokens.to_pylist(),
+        weights=weights.tolist(),
+        idf=None if idf is None else idf.tolist(),
+    )
+
+
+def _tfidf_per_occurrence(counts: TextCounts, idf: Floats, sample: TextSample) -> Floats:
+    """(tokens, classes): what one occurrence is worth once its row is scaled to length one.
+
+    A row's length depends on the whole window's idf, so it cannot be counted day by day. It is
+    measured on the sample, which is exact when that holds every row. A token that the sample lacks
+    takes its class's mean.
+    """
+    vocabulary, padded = Vocabulary(counts.keys), np.append(idf, 0.0)
+    shares = np.eye(len(counts.classes))[sample.codes] * sample.weights[:, None]
+
+    scaled, plain = np.zeros((2, *counts.amounts.shape))
+    for rows in batches(sample.strings):
+        bags = Bags.of(sample.strings[rows], counts.plan)
+        scaled += (bags.matrix(vocabulary, counts.plan, padded).T @ shares[rows])[:-1]
+        plain += (bags.matrix(vocabulary, counts.plan).T @ shares[rows])[:-1]
+    unscaled = idf @ plain
+    usual = np.divide(scaled.sum(axis=0), unscaled, out=np.ones_like(unscaled), where=unscaled > 0)
+    return np.divide(scaled, plain, out=np.outer(idf, usual), where=plain > 0)

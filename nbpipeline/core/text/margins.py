@@ -1,0 +1,130 @@
+"""A learned weight per token, which stops tokens that travel together from counting twice.
+
+Naive Bayes says how far each token may move, and a linear margin fit says how far it does
+(after Wang and Manning, "Baselines and Bigrams", 2012). Every fit leaves out one fold of the
+rows, so that those rows can judge it.
+"""
+
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
+
+from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.parallel import kernel, map_items
+from nbpipeline.core.text.bags import Bags
+from nbpipeline.core.text.counts import TextCounts
+from nbpipeline.core.text.letters import Positions, Strings, batches, sizes
+from nbpipeline.core.text.vocabulary import Keys, Vocabulary
+
+FOLDS = 4
+PASSES = 4
+COST = 1.0
+# The text that all fits of a fold may read between them, which bounds time and memory.
+TRAINING_BYTES = 4 << 20
+
+
+def fit_margins(
+    strings: Strings,
+    codes: NDArray[np.int64],
+    weights: Floats,
+    keys: Keys,
+    vocabulary: Vocabulary,
+    counts: TextCounts,
+) -> NDArray[np.float32]:
+    """(folds, tokens + 1, classes) weights. A row's fold is its key modulo FOLDS."""
+    classes, plan = len(counts.classes), counts.plan
+    labels = [1] if classes == 2 else range(classes)
+    chosen = _affordable(sizes(strings), codes, keys, TRAINING_BYTES // max(len(labels), 1))
+    strings, codes, weights = strings.take(chosen), codes[chosen], weights[chosen]
+    matrix: csr_array = vstack(
+        map_items(
+            lambda rows: Bags.of(strings[rows], plan).matrix(vocabulary, plan), batches(strings)
+        )
+    )
+    margins = np.zeros((FOLDS, len(vocabulary) + 1, classes), np.float32)
+
+    def fit(job: tuple[int, int]) -> None:
+        fold, label = job
+        rows = np.flatnonzero((keys[chosen] % FOLDS != fold) & (weights > 0))
+        entries = matrix.indptr, matrix.indices.view(np.uint32)
+        inside = codes == label
+        reach = _reach(*entries, rows, inside, weights, len(vocabulary) + 1)
+        margins[fold, :, label] = _descend(*entries, matrix.data, rows, inside, weights, reach)
+
+    map_items(fit, list(product(range(FOLDS), labels)))
+    return margins
+
+
+def _affordable(
+    sizes: NDArray[np.int64], codes: NDArray[np.int64], keys: Keys, budget: int
+) -> NDArray[np.intp]:
+    """Rows within the budget, small classes first, in an order that only their content decides."""
+    order = np.lexsort((codes, keys))
+    spent = np.zeros(len(order), np.int64)
+    for code in np.unique(codes):
+        members = np.flatnonzero(codes[order] == code)
+        spent[members] = np.cumsum(sizes[order[members]])
+    turns = np.argsort(spent, kind="stable")
+    return order[np.sort(turns[np.cumsum(sizes[order[turns]]) <= budget])]
+
+
+@kernel
+def _reach(
+    offsets: Positions,
+    tokens: NDArray[np.uint32],
+    rows: NDArray[np.intp],
+    inside: NDArray[np.bool_],
+    weights: Floats,
+    width: int,
+) -> Floats:
+    """The size of each token's log ratio between the class and the rest; none for the unknown."""
+    amounts, totals = np.zeros((2, width)), np.full(2, 1e-9)
+    for row in rows:
+        side = int(inside[row])
+        totals[side] += weights[row]
+        for token in tokens[offsets[row] : offsets[row + 1]]:
+            amounts[side, token] += weights[row]
+    one_row = 1 / totals.sum()
+    reach: Floats = np.abs(
+        np.log((amounts[1] / totals[1] + one_row) / (amounts[0] / totals[0] + one_row))
+    )
+    reach[-1] = 0.0
+    return reach
+
+
+@kernel
+def _descend(
+    offsets: Positions,
+    tokens: NDArray[np.uint32],
+    values: Floats,
+    rows: NDArray[np.intp],
+    inside: NDArray[np.bool_],
+    weights: Floats,
+    reach: Floats,
+) -> Floats:
+    """Dual coordinate descent on the squared hinge loss. A token's penalty is 1 / reach.
+
+    All of a row's values are equal, which the sums below rely on.
+    """
+    fitted, duals, bias = np.zeros(len(reach)), np.zeros(len(weights)), 0.0
+    for _ in range(PASSES):
+        for row in rows:
+            held = tokens[offsets[row] : offsets[row + 1]]
+            if len(held) == 0:
+                continue
+            value, sign = values[offsets[row]], 1.0 if inside[row] else -1.0
+            total = spread = 0.0
+            for token in held:
+                total += fitted[token]
+                spread += reach[token]
+            slack = 1 / (2 * COST * weights[row])
+            gradient = sign * (value * total + bias) - 1 + slack * duals[row]
+            step = max(-gradient / (value**2 * spread + 1 + slack), -duals[row])
+            if step:
+                duals[row] += step
+                bias += sign * step
+                for token in held:
+                    fitted[token] += sign * step * value * reach[token]
+    return fitted
