@@ -1,0 +1,138 @@
+"""The charts of a pipeline's days."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+
+from nbpipeline.core.results import Drift
+from nbpipeline.report import wording
+from nbpipeline.report.calendar import days_between
+from nbpipeline.report.charts import Axis, Chart, Series, guide
+from nbpipeline.store.records import DayQuality, LedgerEntry, Publication
+
+ByDay = Mapping[date, float | None]
+
+# One gross fault would otherwise flatten every other day.
+HIGHEST_DRIFT_SHOWN = 3.0
+
+
+def quality_charts(qualities: Sequence[DayQuality], ledger: Sequence[LedgerEntry]) -> list[Chart]:
+    if not qualities:
+        return []
+    days = Axis.of_days(qualities[0].day, qualities[-1].day)
+
+    def figure(name: str) -> ByDay:
+        return {one.day: getattr(one.quality, name) for one in qualities}
+
+    auc = {"AUC": figure("auc")}
+    precision = {"Average precision": figure("average_precision"), "Chance": figure("actual_rate")}
+    loss = {"Model": figure("log_loss"), "Base rate": figure("base_log_loss")}
+    rate = {"Predicted": figure("predicted_rate"), "Actual": figure("actual_rate")}
+    marks = [_level("Chance", days, 0.5), *_rollbacks(ledger, days)]
+    charts = [
+        _lines("AUC", "How well the scores rank. Higher is better.", days, auc, marks),
+        _lines("Precision and recall", "Area under the curve. Higher is better.", days, precision),
+        _lines("Log loss", "The model should lie below the base rate.", days, loss),
+        _lines(
+            "Predicted against actual rate",
+            "The lines should stay together.",
+            days,
+            rate,
+            write=wording.percent,
+            tick=wording.short_percent,
+        ),
+    ]
+    # With many classes and no positive one, some figures do not exist.
+    return [chart for chart in charts if chart.path(chart.series[-1])]
+
+
+def volume_chart(publications: Sequence[Publication]) -> Chart:
+    def bars(name: str, mode: str) -> Series:
+        points = [(one.day.toordinal(), one.rows) for one in publications if one.mode == mode]
+        return Series(name, points, "bars", name.lower())
+
+    return Chart(
+        "Volume",
+        "Rows scored each day.",
+        Axis.of_days(publications[0].day, publications[-1].day),
+        Axis.covering([0, 5, *(one.rows for one in publications)]),
+        [one for one in (bars("Live", "live"), bars("Backfilled", "backfill")) if one.points],
+        [
+            (one.day.toordinal(), f"{wording.day(one.day)}\n{wording.counted(one.rows, 'row')}")
+            for one in publications
+        ],
+    )
+
+
+def drift_chart(publications: Sequence[Publication]) -> Chart:
+    days = Axis.of_days(publications[0].day, publications[-1].day)
+    column: dict[date, float | None] = {}
+    score: dict[date, float | None] = {}
+    tips = []
+    for one in publications:
+        worst = max((d for d in one.drift if d.column is not None), key=severity, default=None)
+        own = next((drift for drift in one.drift if drift.column is None), None)
+        column[one.day], score[one.day] = (
+            min(severity(drift), HIGHEST_DRIFT_SHOWN) if drift else None for drift in (worst, own)
+        )
+        lines = [
+            f"{drift.column or 'Score'}: {wording.decimal(severity(drift), 2)} × its threshold"
+            for drift in filter(None, (worst, own))
+        ]
+        tips.append((one.day.toordinal(), "\n".join([wording.day(one.day), *lines])))
+    series = [
+        _level("Alert", days, 1, "bad"),
+        Series("Score", _points(score), tone="colour-1"),
+        Series("Most drifted column", _points(column)),
+    ]
+    y = Axis.covering([0, 1.2, *column.values(), *score.values()], lambda v: f"{wording.short(v)}×")
+    return Chart("Drift", "Distance from the training rows, in thresholds.", days, y, series, tips)
+
+
+def severity(drift: Drift) -> float:
+    """The distance in thresholds, which makes columns and day sizes comparable."""
+    return drift.distance / drift.threshold
+
+
+def _lines(
+    title: str,
+    note: str,
+    days: Axis,
+    figures: Mapping[str, ByDay],
+    marks: Sequence[Series] = (),
+    write: Callable[[float | None], str] = wording.decimal,
+    tick: Callable[[float], str] = wording.short,
+) -> Chart:
+    """The first figure is the subject, drawn on top; the second is what to read it against."""
+    tones = ("colour-0", "colour-1")
+    lines = [
+        Series(name, _points(values), tone=tone)
+        for (name, values), tone in zip(figures.items(), tones, strict=False)
+    ]
+    tips = [
+        (
+            day.toordinal(),
+            "\n".join(
+                [wording.day(day), *(f"{name}: {write(by[day])}" for name, by in figures.items())]
+            ),
+        )
+        for day in next(iter(figures.values()))
+    ]
+    series = [*marks, *reversed(lines)]
+    y = Axis.covering((value for one in series for _, value in one.points), tick)
+    return Chart(title, note, days, y, series, tips)
+
+
+def _points(values: ByDay) -> list[tuple[float, float | None]]:
+    """A day without a figure leaves a gap in the line."""
+    return [(day.toordinal(), values.get(day)) for day in days_between(min(values), max(values))]
+
+
+def _level(name: str, days: Axis, value: float, tone: str = "quiet") -> Series:
+    return guide(name, (days.low, value), (days.high, value), tone)
+
+
+def _rollbacks(ledger: Sequence[LedgerEntry], days: Axis) -> list[Series]:
+    """Promotions happen most nights and would hide the line, so only rollbacks are marked."""
+    at = [entry.day.toordinal() for entry in ledger if entry.action == "rollback"]
+    points = [(x, y) for x in at if days.low <= x <= days.high for y in (0.5, 1, None)]
+    return [Series("Rollback", points, "guide", "bad")] if points else []
