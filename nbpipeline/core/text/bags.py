@@ -45,7 +45,7 @@ class Bags:
 
     @property
     def damping(self) -> Floats:
-        """Per row, one over the root of its distinct tokens: overlapping tokens repeat each other."""
+        """Per row, one over the root of its distinct tokens, since they repeat one another."""
         return 1 / np.sqrt(np.maximum(np.diff(self.offsets), 1))
 
     def matrix(self, vocabulary: Vocabulary, plan: Plan, idf: Floats | None = None) -> csr_array:

@@ -44,8 +44,8 @@ def fit_textbook(
     return TextTerm(
         likelihood=family,
         plan=counts.plan,
-        written=written.tolist(),
-        blank=blank.tolist(),
+        written=tuple(written.tolist()),
+        blank=tuple(blank.tolist()),
         tokens=counts.tokens.to_pylist(),
         weights=weights.tolist(),
         idf=None if idf is None else idf.tolist(),
@@ -69,4 +69,5 @@ def _tfidf_per_occurrence(counts: TextCounts, idf: Floats, sample: TextSample) -
         plain += (bags.matrix(vocabulary, counts.plan).T @ shares[rows])[:-1]
     unscaled = idf @ plain
     usual = np.divide(scaled.sum(axis=0), unscaled, out=np.ones_like(unscaled), where=unscaled > 0)
-    return np.divide(scaled, plain, out=np.outer(idf, usual), where=plain > 0)
+    worth: Floats = np.divide(scaled, plain, out=np.outer(idf, usual), where=plain > 0)
+    return worth

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from sys import maxunicode
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 from unicodedata import category, name, normalize
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from nbpipeline.core.parallel import kernel
 
-Strings = pa.Array | pa.ChunkedArray
+Strings: TypeAlias = pa.Array | pa.ChunkedArray
 Codes = NDArray[np.uint32]
 Positions = NDArray[np.int32]
 
@@ -47,7 +47,7 @@ class Letters:
 
     @classmethod
     def of(cls, strings: Strings) -> Self:
-        # Composing last is several times faster than asking for NFKC, and mends what folding splits.
+        # Composing last is faster than asking for NFKC, and mends what case folding splits.
         rows = [
             normalize("NFC", normalize("NFKD", text[:LONGEST_TEXT]).casefold()) if text else ""
             for text in strings.to_pylist()

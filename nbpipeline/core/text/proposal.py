@@ -56,7 +56,7 @@ class _Statistics(NamedTuple):
 
 @dataclass(frozen=True)
 class Proposal:
-    """`held_out` is (components, rows, classes): evidence for each sample row, learnt without it."""
+    """`held_out` is (components, rows, classes): each sample row's evidence, learnt without it."""
 
     held_out: Floats
     _counts: TextCounts
@@ -119,10 +119,11 @@ def _statistics(counts: TextCounts, unit: float) -> _Statistics:
 
 
 def _presence(written: Floats, blank: Floats) -> Floats:
-    """Evidence of having text and of lacking it, against all classes together. Classes come last."""
+    """Evidence of having text and of lacking it, for counts whose last axis is the class."""
     cells, rows = np.stack([written, blank]), written + blank
     everyone, total = cells.sum(axis=-1, keepdims=True), rows.sum(axis=-1, keepdims=True)
-    return _log_rate(cells, rows, everyone, total) - _log_rate(everyone, total, everyone, total)
+    usual: Floats = _log_rate(everyone, total, everyone, total)
+    return np.asarray(_log_rate(cells, rows, everyone, total) - usual)
 
 
 def _held_out_presence(
@@ -134,7 +135,8 @@ def _held_out_presence(
         np.maximum(statistics.written - removed * has_text, 0),
         np.maximum(statistics.blank - removed * ~has_text, 0),
     )
-    return np.where(has_text, with_text, without)
+    evidence: Floats = np.where(has_text, with_text, without)
+    return evidence
 
 
 def _log_rate(amount: Any, rows: Any, everyone: Any, all_rows: Any) -> Any:
