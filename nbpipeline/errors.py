@@ -16,6 +16,10 @@ class DataError(PipelineError, ValueError):
     """The data cannot be read or trusted as it is."""
 
 
+class NoRowsError(DataError):
+    """A past day has no rows."""
+
+
 class NoModelError(PipelineError):
     """No model is fit to score the day."""
 
@@ -29,8 +33,8 @@ class DamagedFileError(StoreError):
 
     def __init__(self, path: str, location: str) -> None:
         super().__init__(
-            f"The stored file {location} is damaged or missing. Restore it from a backup, "
-            "or run the day again to rebuild it."
+            f"The stored file {location} is damaged or missing. Run its day again, which "
+            "rebuilds what can be rebuilt, or restore it from a backup."
         )
         self.path = path
 

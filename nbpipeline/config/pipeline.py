@@ -98,6 +98,13 @@ class Pipeline(Settings):
             raise ValueError(f"{zone!r} is not a time zone. {hint}") from None
         return zone
 
+    @field_validator("store")
+    @classmethod
+    def _no_secret(cls, store: str | None) -> str | None:
+        if store and "://" in store and "@" in store:
+            raise ValueError("The URL is shown in logs. Give the keys through the environment.")
+        return store
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for key in ("window", "label_delay", "start"):

@@ -11,6 +11,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, Protocol, cast
 
@@ -30,6 +31,7 @@ class Backend(Protocol):
     def adopt(self, scratch: Path, path: str) -> None: ...
     def copy(self, source: str, path: str) -> None: ...
     def remove(self, path: str) -> None: ...
+    def clear_scratch(self, before: datetime) -> None: ...
 
 
 def backend_at(url: str) -> Backend:
@@ -47,12 +49,15 @@ def reaching(location: object, faults: type[Exception] = OSError) -> Iterator[No
     """Turns a refusal by the disk or the service into an error that names the place."""
     try:
         yield
-    except (FileNotFoundError, FileExistsError, PipelineError):
+    except (FileNotFoundError, PipelineError):
         raise
     except faults as error:
         cause = getattr(error, "strerror", None) or str(error)
         code = getattr(error, "errno", None)
-        if isinstance(error, PermissionError | NotADirectoryError) or code == errno.EROFS:
+        if (
+            isinstance(error, PermissionError | NotADirectoryError | FileExistsError)
+            or code == errno.EROFS
+        ):
             raise StoreError(
                 f"Cannot use {location}: {cause}. Allow access, or name another place in store."
             ) from error
@@ -120,6 +125,12 @@ class Folder:
         with suppress(FileNotFoundError), reaching(self._root):
             shutil.rmtree(target) if target.is_dir() else target.unlink()
 
+    def clear_scratch(self, before: datetime) -> None:
+        for name in self.names("tmp"):
+            with suppress(FileNotFoundError):
+                if (self._root / "tmp" / name).stat().st_ctime < before.timestamp():
+                    self.remove(f"tmp/{name}")
+
     @contextmanager
     def _staged(self) -> Iterator[Path]:
         scratch = self.scratch()
@@ -178,13 +189,17 @@ class Bucket:
             self._s3.pipe_file(url, data)
 
     def create(self, path: str, data: bytes) -> bool:
-        try:
-            with self._at(path) as url:
+        with self._at(path) as url:
+            try:
                 self._s3.pipe_file(url, data, mode="create")
-        except FileExistsError:
-            return False
-        except FileNotFoundError:
-            raise StoreError(f"The bucket of {self._url} does not exist. Create it.") from None
+            except FileNotFoundError:
+                raise StoreError(f"The bucket of {self._url} does not exist. Create it.") from None
+            except OSError as error:
+                # s3fs raises FileExistsError only for the way in which AWS words its refusal.
+                refusal = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+                if refusal in ("PreconditionFailed", "ConditionalRequestConflict"):
+                    return False
+                raise
         return True
 
     def scratch(self) -> Path:
@@ -202,6 +217,9 @@ class Bucket:
         with suppress(FileNotFoundError), self._at(path) as url:
             for name in self._s3.find(url):
                 self._s3.rm_file(name)
+
+    def clear_scratch(self, before: datetime) -> None:
+        """Scratch files lie on each worker's own disk, which its system clears."""
 
     @contextmanager
     def _at(self, path: str) -> Iterator[str]:

@@ -40,9 +40,14 @@ def newest_live_day(store: Store) -> date | None:
         if mode == "live":
             record = run_record(store, day, mode)
             # A record that cannot be read must not let an older day pass for the newest.
-            if record is None or record.fitted or record.scored:
+            if record is None or record.fitted or published_live(store, day):
                 return day
     return None
+
+
+def published_live(store: Store, day: date) -> bool:
+    published = publication(store, day)
+    return published is not None and published.mode == "live"
 
 
 def published_days(store: Store) -> list[date]:
@@ -53,8 +58,10 @@ def publication(store: Store, day: date) -> Publication | None:
     return PUBLISHED.newest(store, day)
 
 
-def publications(store: Store) -> list[Publication]:
-    return [store.read(path, Publication) for path in PUBLISHED.newest_paths(store).values()]
+def publications(store: Store, since: date | None = None) -> list[Publication]:
+    newest = PUBLISHED.newest_paths(store)
+    paths = [path for day, path in newest.items() if day >= (since or day)]
+    return store.gather(lambda path: store.read(path, Publication), paths)
 
 
 def assessed_days(store: Store) -> list[date]:
@@ -62,8 +69,9 @@ def assessed_days(store: Store) -> list[date]:
     return [date.fromisoformat(match[1]) for match in matches]
 
 
-def qualities(store: Store) -> list[DayQuality]:
-    found = (store.find(quality_path(day), DayQuality) for day in assessed_days(store))
+def qualities(store: Store, since: date | None = None) -> list[DayQuality]:
+    paths = [quality_path(day) for day in assessed_days(store) if day >= (since or day)]
+    found = store.gather(lambda path: store.find(path, DayQuality), paths)
     return [quality for quality in found if quality]
 
 

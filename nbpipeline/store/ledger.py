@@ -20,7 +20,8 @@ def _length(store: Store) -> int:
 
 
 def entries(store: Store) -> list[LedgerEntry]:
-    return [store.read(_path(number + 1), LedgerEntry) for number in range(_length(store))]
+    paths = [_path(number + 1) for number in range(_length(store))]
+    return store.gather(lambda path: store.read(path, LedgerEntry), paths)
 
 
 def newest(store: Store) -> LedgerEntry | None:

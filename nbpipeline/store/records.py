@@ -15,6 +15,7 @@ class Part(Result):
     file: str
     read: int
     filtered: int
+    labelled: int
     hash_sum: int
     ordered_hash_sum: int
 
@@ -27,6 +28,10 @@ class Revision(Result):
     content: str
     parts: tuple[Part, ...]
     repeated_ids: str | None = None
+
+    @property
+    def read(self) -> int:
+        return sum(part.read for part in self.parts)
 
 
 class Finding(Result):
@@ -53,8 +58,8 @@ class TrainingDay(Result):
 
     day: date
     content: str
-    summaries: tuple[str, ...] = ()
-    class_rows: dict[str, int] = {}
+    summaries: tuple[str, ...]
+    class_rows: dict[str, int]
     # Why the day is left out of training.
     refusal: str | None = None
 
@@ -130,6 +135,10 @@ class ModelVersion(Result):
     dependence: tuple[Dependence, ...]
     # Why the model is not fit to score, whatever is live.
     objection: str | None
+
+    @property
+    def files(self) -> list[str]:
+        return [file for file in (self.model, self.probe, self.drift_reference) if file]
 
 
 class Fitted(Result):

@@ -36,7 +36,7 @@ class Revisions(Generic[R]):
         return store.read(paths[-1], self.kind) if paths else None
 
     def append(self, store: Store, day: date, record: R, *, unless: Callable[[str], bool]) -> str:
-        """Adds a revision, unless the newest one's path passes the test. Returns the newest path."""
+        """Adds a revision unless the newest one's path passes the test; returns the newest."""
         while True:
             paths = self._paths_of(store, day)
             if paths and unless(paths[-1]):

@@ -4,7 +4,8 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
@@ -16,7 +17,7 @@ from pydantic_core import to_jsonable_python
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
 from nbpipeline.errors import DamagedFileError, StoreError
-from nbpipeline.store.backends import backend_at, reaching
+from nbpipeline.store.backends import Folder, backend_at, reaching
 
 FORMAT = 1
 
@@ -83,6 +84,13 @@ class Store:
                 "%s is damaged; the next run that needs it rebuilds it.", self.location(path)
             )
             return None
+
+    def gather(self, fetch: Callable[[str], T], paths: Sequence[str]) -> list[T]:
+        """Fetches many small records; at once where each costs a trip over the network."""
+        if isinstance(self.files, Folder):
+            return [fetch(path) for path in paths]
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(fetch, paths))
 
     def write(self, path: str, record: Result) -> None:
         self._mark()

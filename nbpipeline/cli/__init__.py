@@ -1,0 +1,36 @@
+"""The `nbpipeline` command. Each command imports what it needs only when it runs."""
+
+import gc
+import sys
+
+import typer
+
+from nbpipeline.cli import airflow, models, running, scores
+from nbpipeline.errors import PipelineError
+
+app = typer.Typer(
+    help="Nightly naive Bayes scoring, run by Apache Airflow. Start with `demo` or `init`.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich's tracebacks can show local values, which may be data or secrets.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    *(airflow.demo, running.init, running.run, airflow.up, running.backfill, running.restate),
+    *(scores.score, scores.scores, scores.explain, scores.report),
+    *(models.models, models.promote, models.rollback, models.compare, models.export, models.prune),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    # The large libraries make millions of objects as they load, and none of them is garbage.
+    gc.set_threshold(200_000)
+    try:
+        app()
+    except PipelineError as error:
+        from nbpipeline.cli.terminal import complain
+
+        complain("\n".join([str(error), *getattr(error, "__notes__", ())]))
+        sys.exit(1)

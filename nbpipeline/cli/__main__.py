@@ -1,0 +1,3 @@
+from nbpipeline.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""Arguments that several commands take."""
+
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from nbpipeline.config import Pipeline
+    from nbpipeline.store import Store
+
+File = Annotated[Path, typer.Argument(help="The pipeline file.", show_default=False)]
+Out = Annotated[Path, typer.Option("-o", "--out", help="The file to write.", show_default=False)]
+Overwrite = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace scores that a live run published; both are kept."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and do nothing.")]
+
+
+def _day(text: str) -> date:
+    try:
+        day = date.fromisoformat(text.strip())
+    except ValueError:
+        day = date.min
+    if day.year < 1000:
+        raise typer.BadParameter(f"{text!r} is not a day. Write it like 2026-03-31.")
+    return day
+
+
+def day_option(name: str, meaning: str) -> Any:
+    return typer.Option(name, parser=_day, metavar="DAY", help=meaning, show_default=False)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def opened(file: Path) -> tuple["Pipeline", "Store"]:
+    from nbpipeline.config import load_pipeline
+    from nbpipeline.store import Store
+
+    pipeline = load_pipeline(file)
+    return pipeline, Store.open(pipeline)
+
+
+def write_text(out: Path, text: str) -> None:
+    from nbpipeline.errors import ConfigError
+
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(f"Cannot write {out}: {error.strerror}. Name another file.") from None

@@ -1,0 +1,196 @@
+"""The commands that list, change, compare, export and prune models."""
+
+import getpass
+import json
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nbpipeline.cli.arguments import DryRun, File, day_option, now, opened, write_text
+from nbpipeline.errors import NoModelError
+
+# Enough to rank the methods, and few enough for 35 fits to take seconds.
+COMPARED_ROWS = 200_000
+
+
+def models(
+    file: File,
+    as_json: Annotated[bool, typer.Option("--json", help="Print lineage as JSON.")] = False,
+    on: Annotated[date | None, day_option("--on", "Only the model that was live then.")] = None,
+) -> None:
+    """List the model versions, and the ledger of which was live when."""
+    from nbpipeline.cli.terminal import figure, say, table
+    from nbpipeline.lifecycle.headlines import span
+    from nbpipeline.store import ledger
+    from nbpipeline.store import models as stored
+
+    _, store = opened(file)
+    names, entries = stored.versions(store), ledger.entries(store)
+    if on:
+        if not (then := ledger.live_on(store, on)):
+            raise NoModelError(f"No model was live on {on}.")
+        names = [then]
+    versions = [stored.version(store, name) for name in names]
+    past = {
+        "promote": "retired",
+        "reject": "rejected",
+        "rollback": "rolled back",
+        "lift": "retired",
+    }
+    status = {entry.version: past[entry.action] for entry in entries}
+    if entries and (live := entries[-1].live):
+        status[live] = "live, held" if entries[-1].hold else "live"
+    if as_json:
+        bulky = {"quality": {"curves"}, "dependence": True, "unlearnt": True}
+        listed = [
+            {
+                **version.model_dump(mode="json", exclude=bulky),  # type: ignore[arg-type]
+                "status": status.get(version.version, "never live"),
+                "live": version.version == (entries[-1].live if entries else None),
+                "ledger": [
+                    e.model_dump(mode="json") for e in entries if e.version == version.version
+                ],
+            }
+            for version in versions
+        ]
+        print(json.dumps(listed, indent=2, ensure_ascii=False))
+        return
+    if not versions:
+        say("No model has been trained yet. Run the pipeline.")
+        return
+    table(
+        ("Version", "Status", "Learnt from", "Rows", "ROC AUC", "Log loss"),
+        [
+            (
+                version.version,
+                status.get(version.version, "never live"),
+                span(list(version.learnt)),
+                f"{sum(version.class_rows.values()):,.0f}",
+                figure(version.quality.auc),
+                figure(version.quality.log_loss),
+            )
+            for version in versions
+        ],
+    )
+    if entries and not on:
+        say("\nThe ledger's newest entries", "bold")
+        table(
+            ("From day", "Action", "Version", "Why"),
+            [(entry.day, entry.action, entry.version, entry.reason) for entry in entries[-10:]],
+        )
+
+
+def promote(
+    file: File, version: Annotated[str, typer.Argument(help="As `models` lists it.")]
+) -> None:
+    """Put a model version live."""
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.lifecycle import promotion
+    from nbpipeline.stages.run import completed
+    from nbpipeline.stages.scoring import Scorer
+    from nbpipeline.store import models as stored
+
+    pipeline, store = opened(file)
+    chosen = stored.version(store, stored.known(store, version))
+    # This refuses a version that could not score tonight's rows.
+    Scorer(completed(pipeline, store), store, chosen)
+    day = promotion.next_day(pipeline, store, now())
+    promotion.promote(store, version, day=day, now=now(), by=getpass.getuser())
+    say(f"{version} is live from {day}.")
+    if chosen.objection:
+        say(f"The gate would have rejected it. {chosen.objection}", "yellow")
+
+
+def rollback(
+    file: File,
+    lift: Annotated[bool, typer.Option("--lift", help="Let new models go live again.")] = False,
+) -> None:
+    """Return to the model that was live before, and hold it."""
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.lifecycle import promotion
+
+    pipeline, store = opened(file)
+    day, user = promotion.next_day(pipeline, store, now()), getpass.getuser()
+    if lift:
+        promotion.lift(store, day=day, now=now(), by=user)
+        say("The hold is lifted. The next candidate that passes the gate goes live.")
+        return
+    version = promotion.roll_back(store, day=day, now=now(), by=user)
+    say(f"{version} is live from {day}, and stays until: nbpipeline rollback {file} --lift")
+
+
+def compare(file: File) -> None:
+    """Cross-validate the five families, the textbook model and the default on your data."""
+    from nbpipeline.cli.running import newest_day
+    from nbpipeline.cli.terminal import errors, figure, say, table
+    from nbpipeline.estimators.compare import compare as cross_validate
+    from nbpipeline.lifecycle.days import start
+    from nbpipeline.lifecycle.on_demand import labelled_rows
+    from nbpipeline.sources.columns import DAY, LABEL
+
+    pipeline, store = opened(file)
+    run = start(pipeline, newest_day(pipeline, store), now=now())
+    with errors.status("Comparing"):
+        rows = labelled_rows(run, COMPARED_ROWS)
+        order = rows[DAY].to_numpy() if pipeline.dated else None
+        results = cross_validate(rows, rows[LABEL], run.pipeline.recipe, order)
+    say(
+        f"{len(rows):,} rows, in {'time-ordered' if pipeline.dated else 'stratified'} folds", "bold"
+    )
+    table(
+        ("Method", "ROC AUC", "Log loss", "Accuracy", ""),
+        [
+            (
+                one.method,
+                figure(one.auc),
+                figure(one.log_loss),
+                figure(one.accuracy),
+                one.note or "",
+            )
+            for one in results
+        ],
+    )
+
+
+def export(
+    file: File,
+    sql: Annotated[str, typer.Option(metavar="DIALECT", help="duckdb or postgres.")],
+    table: Annotated[
+        str | None, typer.Option(help="The table to score; the name by default.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option("-o", "--out", help="Write it to a file.")] = None,
+) -> None:
+    """Print the live model as one SQL SELECT."""
+    from nbpipeline.delivery.sql import export_sql
+    from nbpipeline.stages.scoring import Scorer
+
+    pipeline, store = opened(file)
+    scorer = Scorer.live(pipeline, store)
+    text = export_sql(scorer.model, scorer.pipeline, sql, table or pipeline.name)
+    write_text(out, text) if out else print(text)
+
+
+def prune(
+    file: File,
+    rows: Annotated[
+        bool, typer.Option("--rows", help="Also remove old input rows, which `explain` needs.")
+    ] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Remove what is older than `retention` and no longer needed."""
+    from rich.filesize import decimal
+
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.lifecycle import retention
+
+    pipeline, store = opened(file)
+    pruning = retention.plan(pipeline, store, rows=rows)
+    if not dry_run:
+        pruning.carry_out(store, now())
+    if not pruning.paths:
+        say("Nothing is both past the retention and unneeded.")
+        return
+    files = f"{len(pruning.paths):,} files ({decimal(pruning.size)}) from before {pruning.before}"
+    say(f"{'Would remove' if dry_run else 'Removed'} {files}.")

@@ -1,0 +1,178 @@
+"""The commands that draft a pipeline and run its days."""
+
+from datetime import date
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nbpipeline.cli.arguments import (
+    DryRun,
+    File,
+    Out,
+    Overwrite,
+    day_option,
+    now,
+    opened,
+    write_text,
+)
+from nbpipeline.errors import ConfigError, NoModelError
+
+if TYPE_CHECKING:
+    from nbpipeline.config import Pipeline
+    from nbpipeline.store import Store
+    from nbpipeline.store.records import Stage
+
+First = Annotated[date, day_option("--from", "The first day.")]
+
+
+def init(
+    data: Annotated[str, typer.Argument(help="A file, glob, folder or URL.")],
+    target: Annotated[str, typer.Option(help="The column to predict.", show_default=False)],
+    out: Out,
+    id: Annotated[str | None, typer.Option(help="The column that names each row.")] = None,
+    time: Annotated[str | None, typer.Option(help="The column that dates each row.")] = None,
+    positive: Annotated[str | None, typer.Option(help="The target's value of interest.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+) -> None:
+    """Draft a pipeline file from your data."""
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.sources.draft import draft
+
+    if out.exists() and not force:
+        raise ConfigError(f"{out} exists already. Name another file, or pass --force.")
+    text = draft(data, target, id=id, time=time, positive=positive, out=out)
+    write_text(out, text)
+    say(text)
+    say(f"Wrote {out}. Check it, then: nbpipeline run {out}", "bold")
+
+
+def run(
+    file: File,
+    day: Annotated[
+        date | None, day_option("--day", "The day to run; yesterday by default.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run the six stages for one day, without Airflow."""
+    from nbpipeline.cli.results import show_outcome, show_stage
+    from nbpipeline.cli.terminal import console, say
+    from nbpipeline.lifecycle.days import run_day, start
+
+    pipeline, store = opened(file)
+    day = day or newest_day(pipeline, store)
+    current = start(pipeline, day, now=now(), overwrite=overwrite)
+    replay = "" if current.live else " (a replay, since a newer day has had its live run)"
+    say(f"{pipeline.name}, {day}{replay}", "bold")
+    begun: list[Stage] = []
+
+    def begin(stage: "Stage") -> None:
+        if begun:
+            show_stage(current.record, begun[-1])
+        begun.append(stage)
+        spinner.update(stage)
+
+    with console.status("") as spinner:
+        record = run_day(current, begin)
+    if record.scored and record.scored.outcome == "no model":
+        raise NoModelError(f"No model could have scored {day}. {record.scored.reason}")
+    show_stage(record, "score")
+    show_outcome(store, record)
+
+
+def newest_day(pipeline: "Pipeline", store: "Store") -> date:
+    """Yesterday, as in Airflow; or the last day of a source that ends before it."""
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.sources.reading import available_days
+    from nbpipeline.stages.run import completed
+    from nbpipeline.store import history
+
+    yesterday = pipeline.day_of(now())
+    if not pipeline.dated:
+        return max(yesterday, history.newest_live_day(store) or yesterday)
+    days = available_days(completed(pipeline, store)) or ()
+    newest = max((day for day in days if day <= yesterday), default=yesterday)
+    # Once a pipeline runs nightly, a missing day is a fault and must not pass for a success.
+    ran = history.newest_live_day(store)
+    if newest == yesterday or (ran and (yesterday - ran).days <= 7):
+        return yesterday
+    say(f"The source has no rows for {yesterday}. Its newest day is {newest}.", "yellow")
+    return newest
+
+
+def backfill(
+    file: File,
+    first: First,
+    last: Annotated[date, day_option("--to", "The last day, included.")],
+    model: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Score every day with this one model.")
+    ] = None,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+    airflow: Annotated[bool, typer.Option("--airflow", help="Submit it to Airflow.")] = False,
+) -> None:
+    """Score past days, each with the model that could have been trained then."""
+    from itertools import groupby
+
+    from rich.progress import track
+
+    from nbpipeline.cli.results import show_backfill
+    from nbpipeline.cli.terminal import errors, labelled, near, say
+    from nbpipeline.lifecycle.backfill import Backfill, days_between
+    from nbpipeline.lifecycle.headlines import span
+
+    pipeline, store = opened(file)
+    days = days_between(first, last)
+    job = Backfill(pipeline, days, now=now(), version=model, overwrite=overwrite)
+    if airflow:
+        from nbpipeline.airflow.backfills import submit
+
+        if model:
+            raise ConfigError("--model runs in this process only. Drop --airflow or --model.")
+        say(submit(pipeline, first, last, overwrite=overwrite, dry_run=dry_run))
+        return
+    if dry_run:
+        plan = job.plan()
+        for action, group in groupby(plan, key=plan.__getitem__):
+            say(f"{span(list(group))}: would {action}.")
+        return
+    with errors.status("Reading the source"):
+        job.read_ahead()
+    quiet = not errors.is_terminal
+    replayed = list(track(job.replay(), pipeline.name, len(days), console=errors, disable=quiet))
+    show_backfill(replayed, job.quality())
+    labelled("Scores", near(store.location("scores")))
+    if any(day.outcome == "failed" for day in replayed):
+        raise typer.Exit(1)
+    if all(day.outcome == "no rows" for day in replayed):
+        raise ConfigError(f"There are no rows from {first} to {last}. Check the days.")
+
+
+def restate(
+    file: File,
+    first: First,
+    last: Annotated[date | None, day_option("--to", "The last day; --from by default.")] = None,
+) -> None:
+    """Read late or corrected days again, and list the scores that this makes stale."""
+    from itertools import groupby
+
+    from nbpipeline.cli.terminal import labelled, say
+    from nbpipeline.lifecycle.backfill import days_between
+    from nbpipeline.lifecycle.days import start
+    from nbpipeline.lifecycle.headlines import span
+    from nbpipeline.stages import ingest
+    from nbpipeline.store import history
+
+    def spans(days: list[date]) -> str:
+        runs = groupby(enumerate(days), key=lambda item: item[1].toordinal() - item[0])
+        return ", ".join(span([day for _, day in group]) for _, group in runs)
+
+    pipeline, store = opened(file)
+    if not pipeline.dated:
+        raise ConfigError(f"{file} is a snapshot, which every run reads afresh. Use `run`.")
+    days = days_between(first, last or first)
+    changed = ingest.restate(start(pipeline, days[-1], now=now(), backfill=True), days)
+    labelled("Restated", spans(changed) or "Nothing: the source holds what was stored.")
+    if stale := history.stale_days(store):
+        labelled("Stale", spans(stale), "yellow")
+        say("Those scores stay as published. To replace them:")
+        say(f"nbpipeline backfill {file} --from {stale[0]} --to {stale[-1]} --overwrite")

@@ -1,0 +1,99 @@
+"""The commands that hand over scores and explain them."""
+
+import math
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from nbpipeline.cli.arguments import File, Out, day_option, now, opened, write_text
+from nbpipeline.errors import ConfigError, DataError
+
+
+def score(
+    file: File,
+    data: Annotated[str, typer.Argument(help="Any table with the model's columns.")],
+    out: Out,
+) -> None:
+    """Score any table with the live model, into .parquet or .csv."""
+    from nbpipeline.cli.terminal import labelled, say
+    from nbpipeline.lifecycle.headlines import account_line
+    from nbpipeline.lifecycle.on_demand import TableScoring
+
+    if Path(data).resolve() == out.resolve():
+        raise ConfigError(f"The scores would replace {data} itself. Name another file with -o.")
+    quarantine = out.with_name(f"{out.stem}.quarantine.csv")
+    scoring = TableScoring(opened(file)[0], data)
+    try:
+        say(account_line(scoring.write(out, quarantine)))
+    finally:
+        if scoring.rejected:
+            labelled("Bad rows", str(quarantine), "yellow")
+    labelled("Scores", str(out))
+
+
+def scores(
+    file: File,
+    out: Out,
+    first: Annotated[date | None, day_option("--from", "The first day.")] = None,
+    last: Annotated[date | None, day_option("--to", "The last day, included.")] = None,
+) -> None:
+    """Export published scores to .parquet or .csv."""
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.delivery.files import write_table
+    from nbpipeline.lifecycle.headlines import span
+    from nbpipeline.store import history
+    from nbpipeline.store.tables import published_scores
+
+    _, store = opened(file)
+    published = [one for one in history.publications(store, first) if one.day <= (last or one.day)]
+    if not published:
+        days = history.published_days(store)
+        hint = f"There are scores for {span(days)}." if days else "Run the pipeline first."
+        raise DataError(f"No scores are published{' for those days' if days else ''}. {hint}")
+    rows = write_table((batch for one in published for batch in published_scores(store, one)), out)
+    say(f"Wrote {rows:,} scores of {span([one.day for one in published])} to {out}.")
+
+
+def explain(
+    file: File,
+    id: Annotated[str, typer.Option(help="The row's id, or its number where there are no ids.")],
+    day: Annotated[date | None, day_option("--day", "The newest that has it by default.")] = None,
+    base: Annotated[Literal["e", "10"], typer.Option(help="The base of the logarithms.")] = "e",
+) -> None:
+    """Show the terms that add up to one row's score."""
+    from nbpipeline.cli.terminal import say, table
+    from nbpipeline.store.lookup import scored_row
+
+    row = scored_row(opened(file)[1], id, day)
+    explanation = row.model.explain(row.features, base)
+    pulls = zip(row.model.phrases(row.features)[0], explanation.contributions[0], strict=True)
+    terms = sorted(pulls, key=lambda term: -abs(term[1]))
+
+    def factor(pull: float) -> str:
+        exponent = abs(pull) * (math.log(10) if base == "10" else 1)
+        return f"{'×' if pull >= 0 else '÷'}{math.exp(min(exponent, 700)):.3g}"
+
+    lines = [("Before any evidence", explanation.prior[0]), *(term for term in terms if term[1])]
+    lines.append(("Total", explanation.log_odds[0]))
+    say(f"{row.id} on {row.day}, by {row.version}", "bold")
+    say(
+        f"The probability of {explanation.labels[0]!r} is {row.score['probability']:.2%}, "
+        f"and the prediction is {row.score['prediction']!r}.\n"
+    )
+    table(
+        ("", "Log odds" if base == "e" else "Log10 odds", "Odds"),
+        [(words, f"{pull:+.6f}", factor(pull)) for words, pull in lines],
+    )
+    if silent := sum(not pull for _, pull in terms):
+        say(f"\n{silent} more terms add nothing for this row.", "dim")
+
+
+def report(file: File, out: Out) -> None:
+    """Write the monitoring pages as one HTML file."""
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.report.standalone import render
+
+    write_text(out, render(opened(file)[0], now()))
+    say(f"Wrote {out}.")

@@ -1,0 +1,98 @@
+"""Changing the live model by hand."""
+
+from datetime import date, datetime, timedelta
+
+from nbpipeline.config import Pipeline
+from nbpipeline.errors import ConfigError
+from nbpipeline.store import Store, history, ledger, models
+from nbpipeline.store.records import Fitted, LedgerEntry
+
+
+def next_day(pipeline: Pipeline, store: Store, now: datetime) -> date:
+    """The first day that a change made now will score."""
+    newest = history.newest_live_day(store)
+    return newest + timedelta(days=1) if newest else pipeline.day_of(now)
+
+
+def promote(store: Store, version: str, *, day: date, now: datetime, by: str) -> None:
+    """Puts the version live, whatever the gate said. It also ends a rollback's hold."""
+    chosen = models.version(store, models.known(store, version))
+    models.load_file(store, chosen.model)
+    entry = LedgerEntry(
+        action="promote",
+        version=version,
+        live=version,
+        hold=False,
+        day=day,
+        at=now,
+        by=by,
+        reason=f"Promoted by {by}.",
+    )
+    ledger.append(
+        store, lambda head: None if head and head.live == version and not head.hold else entry
+    )
+    record = history.run_record(store, chosen.day, "live")
+    if record and (fitted := record.fitted) and fitted.candidate == version:  # noqa: SIM102
+        if fitted.outcome == "awaiting approval":
+            reason = f"{fitted.reason} Approved by {by}."
+            approved = Fitted(candidate=version, outcome="promoted", reason=reason)
+            store.write(
+                history.run_path(chosen.day, "live"), record.model_copy(update={"fitted": approved})
+            )
+
+
+def roll_back(store: Store, *, day: date, now: datetime, by: str) -> str:
+    """Returns to the model that was live before this one, and holds it there."""
+
+    def next_entry(head: LedgerEntry | None) -> LedgerEntry:
+        succession = _succession(ledger.entries(store))
+        if len(succession) < 2:
+            raise ConfigError(
+                "No earlier model was live, so there is none to roll back to. "
+                "List the versions with `nbpipeline models`, and `promote` one."
+            )
+        models.load(store, succession[-2])
+        return LedgerEntry(
+            action="rollback",
+            version=succession[-1],
+            live=succession[-2],
+            hold=True,
+            day=day,
+            at=now,
+            by=by,
+            reason=f"{by} rolled back from {succession[-1]} to {succession[-2]}.",
+        )
+
+    ledger.append(store, next_entry)
+    return _succession(ledger.entries(store))[-1]
+
+
+def lift(store: Store, *, day: date, now: datetime, by: str) -> None:
+    """Lets the gate promote again."""
+
+    def next_entry(head: LedgerEntry | None) -> LedgerEntry:
+        if not (head and head.hold and head.live):
+            raise ConfigError("No rollback is holding, so there is nothing to lift.")
+        return LedgerEntry(
+            action="lift",
+            version=head.live,
+            live=head.live,
+            hold=False,
+            day=day,
+            at=now,
+            by=by,
+            reason=f"{by} lifted the rollback's hold.",
+        )
+
+    ledger.append(store, next_entry)
+
+
+def _succession(entries: list[LedgerEntry]) -> list[str]:
+    """The models that were live, oldest first, without those that were rolled back."""
+    succession: list[str] = []
+    for entry in entries:
+        if entry.action == "rollback":
+            succession.pop()
+        elif entry.action == "promote" and succession[-1:] != [entry.version]:
+            succession.append(entry.version)
+    return succession

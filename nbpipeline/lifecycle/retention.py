@@ -1,0 +1,97 @@
+"""Removing what nothing needs any more."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from nbpipeline.config import Pipeline
+from nbpipeline.store import Store, history, ledger, models
+from nbpipeline.store.records import Publication, Revision
+from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_DATA_FILE = re.compile(rb'"(data/[^"]+)"')
+# The steps whose results later nights build on.
+_WINDOW_STEPS = ("trainingday-", "inspected-", "block-")
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """Records come before the files that they name, so an interrupted prune breaks nothing."""
+
+    before: date | None
+    paths: tuple[str, ...]
+    size: int
+
+    def carry_out(self, store: Store, now: datetime) -> None:
+        for path in self.paths:
+            store.files.remove(path)
+        # Scratch files this old were left by a run that was killed.
+        store.files.clear_scratch(now - timedelta(days=1))
+
+
+def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
+    """What is older than `retention` and unneeded. With `rows`, stored input rows count too."""
+    newest = history.newest_live_day(store) or max(history.published_days(store), default=None)
+    if newest is None or pipeline.retention is None:
+        return Pruning(None, (), 0)
+    before = newest - timedelta(days=pipeline.retention)
+    published = [
+        store.read(path, Publication) for paths in PUBLISHED.paths(store).values() for path in paths
+    ]
+    needed_models = {one.model for one in published} | {one.live for one in ledger.entries(store)}
+    needed_files = {one.file for one in published}
+    doomed = []
+
+    for name in models.versions(store):
+        version = models.version(store, name)
+        if name in needed_models or version.day >= before:
+            needed_files.update(version.files)
+        else:
+            doomed.append(models.path(name))
+
+    window = _Window(pipeline, store, newest)
+    for log in (ROWS, LABELS):
+        for day, paths in log.paths(store).items():
+            if rows and day < before and day not in window:
+                doomed += [*paths, f"quarantine/{day}.parquet"]
+                continue
+            for revision in (store.read(path, Revision) for path in paths):
+                needed_files.update(part.file for part in revision.parts)
+                needed_files.add(revision.repeated_ids or "")
+
+    for day, path in _files_before(store, "steps", before):
+        if day in window and path.rpartition("/")[2].startswith(_WINDOW_STEPS):
+            needed_files.update(
+                file.decode() for file in _DATA_FILE.findall(store.files.read(path))
+            )
+        else:
+            doomed.append(path)
+
+    doomed += [path for _, path in _files_before(store, "data", before) if path not in needed_files]
+    sizes = dict(zip(doomed, store.gather(store.files.size, doomed), strict=True))
+    present = tuple(path for path, size in sizes.items() if size is not None)
+    return Pruning(before, present, sum(size or 0 for size in sizes.values()))
+
+
+class _Window:
+    """The days that the live model learnt from, and those that coming nights will."""
+
+    def __init__(self, pipeline: Pipeline, store: Store, newest: date) -> None:
+        live = ledger.live(store)
+        self._learnt = set(models.version(store, live).learnt) if live else set()
+        self._first = date.min if pipeline.dated else newest
+        if pipeline.window:
+            self._first = newest - timedelta(days=pipeline.label_delay + pipeline.window)
+
+    def __contains__(self, day: date) -> bool:
+        return day >= self._first or day in self._learnt
+
+
+def _files_before(store: Store, folder: str, before: date) -> Iterable[tuple[date, str]]:
+    for name in store.files.names(folder):
+        if _DAY.fullmatch(name) and (day := date.fromisoformat(name)) < before:
+            yield from (
+                (day, f"{folder}/{day}/{file}") for file in store.files.names(f"{folder}/{day}")
+            )

@@ -1,0 +1,157 @@
+"""Stage 1: read the day's rows, the labels that have matured, and whatever the window lacks."""
+
+from collections.abc import Callable, Collection
+from datetime import date, timedelta
+from functools import partial
+
+from nbpipeline.core.results import Result
+from nbpipeline.errors import ConfigError, DataNotReadyError, NoRowsError
+from nbpipeline.sources.reading import available_days
+from nbpipeline.stages.readings import Reading
+from nbpipeline.stages.run import Run
+from nbpipeline.store import fingerprint, history
+from nbpipeline.store.records import Ingested, Revision
+from nbpipeline.store.revisions import ROWS
+
+# A query per empty day is dear, so a database is not asked again about one that is this old.
+SETTLED_AFTER = timedelta(days=7)
+
+
+class _FirstDay(Result):
+    day: date
+
+
+def ingest(run: Run) -> Ingested:
+    if not run.pipeline.dated:
+        return _ingest_snapshot(run)
+    if run.restate:
+        restate(run, [run.day])
+    rows, labels, window = Reading.of_rows(run), Reading.of_labels(run), window_days(run)
+    if run.scores and _worth_reading_again(run, rows):
+        _commit(rows, [run.day], restate=True)
+    own = [run.day] if run.scores else []
+    row_paths = catch_up(rows, window + own if run.pipeline.id else own)
+    if run.scores and run.day not in row_paths:
+        raise _no_rows(run, rows.notes)
+    with_rows = [day for day in window if day in row_paths or not run.pipeline.id]
+    label_paths = catch_up(labels, with_rows)
+    notes = list(dict.fromkeys(rows.notes + labels.notes))
+    if run.last_mature_day in row_paths.keys() - label_paths.keys():
+        notes.append(f"The labels of {run.last_mature_day} have not arrived; the day is left out.")
+    return Ingested(rows=row_paths, labels=label_paths, notes=tuple(notes))
+
+
+def shares(run: Run) -> list[Callable[[], object]]:
+    """The work that separate workers can do ahead of the stage."""
+    rows, labels, dated = Reading.of_rows(run), Reading.of_labels(run), run.pipeline.dated
+    if not dated:
+        due = [rows] if run.live else []
+    else:
+        due = [reading for reading in (rows, labels) if not reading.stored([reading.new_day])]
+    return [
+        partial(reading.read_piece, index)
+        for reading in due
+        for index in range(len(reading.pieces))
+    ]
+
+
+def window_days(run: Run) -> list[date]:
+    """The days whose labels are mature and that the model may use, oldest first."""
+    last, pipeline = run.last_mature_day, run.pipeline
+    if run.window is not None:
+        return run.window
+    if pipeline.window:
+        first = max(last - timedelta(days=pipeline.window - 1), pipeline.start or date.min)
+    else:
+        first = pipeline.start or _first_day(run)
+    return [first + timedelta(days=n) for n in range((last - first).days + 1)]
+
+
+def catch_up(reading: Reading, days: Collection[date]) -> dict[date, str]:
+    """Reads those of the days that the store lacks. Returns the revisions of all that have data."""
+    run, stored = reading.run, reading.stored(days)
+    absent = run.memory.absent
+    if lacking := [d for d in days if d not in stored and (reading.log.folder, d) not in absent]:
+        stored |= _commit(reading, lacking, restate=False)
+    source = (reading.labels and run.pipeline.labels) or run.pipeline.source
+    for day in sorted(set(lacking) - set(stored)):
+        absent.add((reading.log.folder, day))
+        if source.sql and stored and day < reading.new_day - SETTLED_AFTER:
+            nothing = Revision(day=day, settings=reading.settings, content="", parts=())
+            reading.commit(nothing, restate=False)
+    return {day: stored[day] for day in sorted(stored) if _content(run, stored[day])}
+
+
+def restate(run: Run, days: Collection[date]) -> list[date]:
+    """Reads the days again, and their labels if those were read before. Returns what changed."""
+    changed: set[date] = set()
+    for reading in (Reading.of_rows(run), Reading.of_labels(run)):
+        before = reading.log.newest_paths(run.store)
+        due = [day for day in days if reading.log is ROWS or day in before]
+        after = _commit(reading, due, restate=True)
+        changed |= {day for day, path in after.items() if path != before.get(day)}
+    for day in changed:
+        run.store.files.remove(history.quality_path(day))
+    return sorted(changed)
+
+
+def _content(run: Run, path: str) -> str:
+    return run.store.read(path, Revision).content
+
+
+def _commit(reading: Reading, days: Collection[date], *, restate: bool) -> dict[date, str]:
+    revisions = reading.read(days)
+    return {day: reading.commit(one, restate=restate) for day, one in revisions.items()}
+
+
+def _worth_reading_again(run: Run, rows: Reading) -> bool:
+    """Rows that were refused, or that had not come, were never used; their fix is awaited."""
+    if not (path := rows.stored([run.day]).get(run.day)):
+        return False
+    records = (history.run_record(run.store, run.day, mode) for mode in ("live", "backfill"))
+    refused = any(record and record.validated and record.validated.refusal for record in records)
+    return not _content(run, path) or (refused and not history.publication(run.store, run.day))
+
+
+def _ingest_snapshot(run: Run) -> Ingested:
+    def newest(reading: Reading) -> dict[date, str]:
+        if run.live:
+            return _commit(reading, [run.day], restate=True)
+        return reading.stored([run.day])
+
+    if not (rows := newest(Reading.of_rows(run))):
+        if run.live:
+            raise NoRowsError(f"The source of {run.pipeline.name} has no rows. Check the export.")
+        raise NoRowsError(
+            f"No snapshot of {run.day} is stored with these settings, and a source without `time` "
+            "cannot be read as it was. Name its date column in `time` to replay any day."
+        )
+    labels = newest(Reading.of_labels(run)) if run.pipeline.labels else {}
+    return Ingested(rows=rows, labels=labels)
+
+
+def _first_day(run: Run) -> date:
+    """Where an expanding window starts. Finding it may take a scan, so it is looked up once."""
+    pipeline = run.pipeline
+    path = (
+        f"inferred/first-day-{fingerprint(pipeline.source, pipeline.time, pipeline.timezone)}.json"
+    )
+    if not (first := run.store.find(path, _FirstDay)):
+        days = available_days(pipeline)
+        if days is None:
+            raise ConfigError(
+                f"{pipeline.file}: a query by day cannot tell where its history begins. "
+                "Add `window: 60d`, or `start:` with the first day."
+            )
+        if not days:
+            return run.day
+        run.store.write(path, first := _FirstDay(day=min(days)))
+    return min([first.day, *ROWS.paths(run.store)])
+
+
+def _no_rows(run: Run, notes: list[str]) -> Exception:
+    source = run.pipeline.source.path or "The source's query"
+    problem = " ".join([f"{source.partition('?')[0]} has no rows for {run.day}.", *notes])
+    if not run.live:
+        return NoRowsError(problem)
+    return DataNotReadyError(f"{problem} Run the day again when they have arrived.")

@@ -1,0 +1,183 @@
+"""A day's accepted rows with their labels, and the summary that stands for them from then on."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nbpipeline.checks.suite import check_settings
+from nbpipeline.core.hashing import row_keys
+from nbpipeline.core.results import Result
+from nbpipeline.core.summary import Summary, summary_settings
+from nbpipeline.sources.columns import LABEL, WEIGHT
+from nbpipeline.stages.inspection import Inspection
+from nbpipeline.stages.overlap import overlapped
+from nbpipeline.stages.run import Run
+from nbpipeline.store import fingerprint
+from nbpipeline.store.records import Revision, TrainingDay
+from nbpipeline.store.tables import KEY
+
+ALGORITHM = 1
+FOLDS = 5
+# A snapshot up to this size is tested on every fold. A larger one's first fold is test enough.
+CROSS_VALIDATED_ROWS = 20_000
+
+
+class _Summarised(Result):
+    summaries: tuple[str, ...]
+    class_rows: dict[str, int]
+
+
+def training_settings(run: Run) -> str:
+    """The fingerprint of the settings that turn a day's stored content into its summary."""
+    pipeline = run.pipeline
+    default = pipeline.labels.default if pipeline.labels else None
+    return fingerprint(
+        ALGORITHM, check_settings(pipeline), summary_settings(pipeline.recipe), default
+    )
+
+
+@dataclass
+class LabelledDay:
+    """Either revision may hold features and labels both; the other is then None."""
+
+    run: Run
+    day: date
+    rows: Revision | None
+    labels: Revision | None
+
+    @property
+    def content(self) -> str:
+        return ":".join(one.content if one else "" for one in (self.rows, self.labels))
+
+    def summarised(self, settings: str) -> TrainingDay:
+        inputs = fingerprint(settings, self.content)
+        return self.run.step(self.day, inputs, TrainingDay, partial(self._summarise, settings))
+
+    def shares(self, settings: str) -> list[Callable[[], object]]:
+        if self.run.recall(self.day, fingerprint(settings, self.content), TrainingDay):
+            return []
+        return [partial(self._keep_part, settings, index) for index in self._features.parts]
+
+    @property
+    def read(self) -> int:
+        return self._features.revision.read
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The rows that a model learns from."""
+        return map(self._labelled, self._features.parts)
+
+    @cached_property
+    def _inspections(self) -> list[Inspection]:
+        return [Inspection(self.run, one) for one in (self.rows, self.labels) if one]
+
+    @property
+    def _features(self) -> Inspection:
+        return self._inspections[0]
+
+    def _summarise(self, settings: str) -> TrainingDay:
+        day = TrainingDay(day=self.day, content=self.content, summaries=(), class_rows={})
+        for inspection in self._inspections:
+            has_labels = inspection is self._inspections[-1]
+            if refusal := inspection.verdict(labels=has_labels)[1].refusal:
+                return day.model_copy(update={"refusal": refusal})
+        merged: list[Summary] = []
+        class_rows: Counter[str] = Counter()
+        for summaries, counts in overlapped(partial(self._part, settings), self._features.parts):
+            pairs = zip(merged, summaries, strict=False)
+            merged = [Summary.merge(pair) for pair in pairs] or summaries
+            class_rows.update(counts)
+        return day.model_copy(update=dict(self._keep(merged, class_rows)))
+
+    def _part_inputs(self, settings: str, index: int) -> str:
+        return fingerprint(settings, self.content, self._features.inputs(index))
+
+    def _part(self, settings: str, index: int) -> tuple[list[Summary], dict[str, int]]:
+        store = self.run.store
+        if done := self.run.recall(self.day, self._part_inputs(settings, index), _Summarised):
+            return [Summary.from_parquet(store.get(f)) for f in done.summaries], done.class_rows
+        rows = self._labelled(index)
+        counts = pc.value_counts(rows[LABEL]).to_pylist()
+        summaries = [self._summary_of(fold) for fold in self._folds(rows)]
+        return summaries, {count["values"]: count["counts"] for count in counts}
+
+    def _keep_part(self, settings: str, index: int) -> None:
+        inputs = self._part_inputs(settings, index)
+        self.run.step(
+            self.day, inputs, _Summarised, lambda: self._keep(*self._part(settings, index))
+        )
+
+    def _keep(self, summaries: list[Summary], class_rows: dict[str, int]) -> _Summarised:
+        files = tuple(self.run.store.put(self.day, summary.to_parquet()) for summary in summaries)
+        return _Summarised(summaries=files, class_rows=dict(sorted(class_rows.items())))
+
+    def _summary_of(self, rows: pa.Table) -> Summary:
+        pipeline, keys = self.run.pipeline, None
+        if pipeline.id:
+            keys = rows[KEY].to_numpy()
+            if pipeline.dated:
+                # An id may return each day; the sample must not be the same few ids on all days.
+                keys = _rehashed(keys, np.full(len(keys), self.day.toordinal()))
+        weights = rows[WEIGHT].to_numpy() if WEIGHT in rows.column_names else None
+        return Summary.of(rows, rows[LABEL], pipeline.recipe, keys=keys, weights=weights)
+
+    def _folds(self, rows: pa.Table) -> list[pa.Table]:
+        if self.run.pipeline.dated:
+            return [rows]
+        keys = rows[KEY].to_numpy()
+        copies = np.zeros(len(keys), np.int64) if self.run.pipeline.id else _nth_copy(keys)
+        fold = _rehashed(keys, copies) % np.uint64(FOLDS)
+        if self.read <= CROSS_VALIDATED_ROWS:
+            return [rows.filter(fold == number) for number in range(FOLDS)]
+        return [rows.filter(fold == 0), rows.filter(fold != 0)]
+
+    def _labelled(self, index: int) -> pa.Table:
+        rows = self._features.accepted(index)
+        if self.rows and self.labels:
+            rows = self._joined(rows)
+        return rows.filter(rows[LABEL].is_valid()) if rows[LABEL].null_count else rows
+
+    @cached_property
+    def _labels_by_key(self) -> pa.Table:
+        """Keys, labels and weights, sorted by key, and a last row for the ids not listed."""
+        inspection, source = self._inspections[1], self.run.pipeline.labels
+        default = pa.scalar(source.default if source else None, pa.string())
+        tables = []
+        for index in inspection.parts:
+            rows = inspection.rows(index)
+            labels = rows[LABEL].cast(pa.string()).fill_null(default)
+            if (passed := inspection.passed(index, rows)) is not None:
+                labels = pc.if_else(passed, labels, None)
+            weights = rows[WEIGHT] if WEIGHT in rows.column_names else np.ones(len(rows))
+            tables.append(pa.table({KEY: rows[KEY], LABEL: labels, WEIGHT: weights}))
+        last_key = np.array([np.iinfo(np.uint64).max], np.uint64)
+        tables.append(pa.table({KEY: last_key, LABEL: pa.repeat(default, 1), WEIGHT: [1.0]}))
+        return pa.concat_tables(tables).sort_by(KEY).combine_chunks()
+
+    def _joined(self, rows: pa.Table) -> pa.Table:
+        known, wanted = self._labels_by_key[KEY].to_numpy(), rows[KEY].to_numpy()
+        places = np.searchsorted(known, wanted)
+        found = self._labels_by_key.take(np.where(known[places] == wanted, places, len(known) - 1))
+        rows = rows.append_column(LABEL, found[LABEL])
+        return rows.append_column(WEIGHT, found[WEIGHT]) if self.run.pipeline.weight else rows
+
+
+def _rehashed(keys: NDArray[np.uint64], salt: NDArray[np.int64]) -> NDArray[np.uint64]:
+    return row_keys(pa.table({"key": keys.view(np.int64), "salt": salt}))
+
+
+def _nth_copy(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """0 for a key's first row, 1 for its second... so that equal rows spread over the folds."""
+    order = np.argsort(keys)
+    ordered, places = keys[order], np.arange(len(keys))
+    is_first = np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(keys)]
+    nth = np.zeros(len(keys), np.int64)
+    if not is_first.all():
+        nth[np.argsort(keys, kind="stable")] = places - np.maximum.accumulate(places * is_first)
+    return nth

@@ -1,0 +1,118 @@
+"""One pipeline on one day: all that a stage is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import Self, TypeVar, cast
+
+from nbpipeline.config import Pipeline
+from nbpipeline.core.results import Result
+from nbpipeline.core.settings import Feature
+from nbpipeline.store import Store, fingerprint
+from nbpipeline.store.records import Fitted, Mode, RunRecord
+
+R = TypeVar("R", bound=Result)
+
+
+class _Inferred(Result):
+    features: dict[str, Feature]
+    classes: tuple[str, ...]
+    positive: str | None
+
+
+def completed(pipeline: Pipeline, store: Store) -> Pipeline:
+    """The pipeline with what its file leaves out, inferred once so that it never flips."""
+    deciding = {"source", "labels", "target", "positive", "classes", "id", "time", "weight"}
+    given = pipeline.model_dump(include=deciding | {"features", "derive"}, exclude_defaults=True)
+    path = f"inferred/{fingerprint(given)}.json"
+    if not (inferred := store.find(path, _Inferred)):
+        from nbpipeline.sources.completion import complete
+
+        whole = complete(pipeline)
+        inferred = _Inferred(**{key: getattr(whole, key) for key in _Inferred.model_fields})
+        store.write(path, inferred)
+    return pipeline.model_copy(update=dict(inferred))
+
+
+@dataclass
+class Memory:
+    """What the days of one backfill need not look up again."""
+
+    steps: dict[str, Result] = field(default_factory=dict)
+    absent: set[tuple[str, date]] = field(default_factory=set)
+    fitted: dict[date, Fitted] = field(default_factory=dict)
+
+
+@dataclass
+class Run:
+    """`record` holds what the earlier stages returned. `now` only dates ledger entries."""
+
+    given: Pipeline
+    store: Store
+    record: RunRecord
+    now: datetime
+    overwrite: bool = False
+    restate: bool = False
+    # Tells this attempt's shards from those of an earlier one, which may have read older data.
+    attempt: str = ""
+    # False when only the day's model is wanted.
+    scores: bool = True
+    # The days to label, where they are not the pipeline's window.
+    window: list[date] | None = None
+    # The version that scores the day.
+    version: str | None = None
+    memory: Memory = field(default_factory=Memory)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return completed(self.given, self.store)
+
+    @property
+    def day(self) -> date:
+        return self.record.day
+
+    @property
+    def mode(self) -> Mode:
+        return self.record.mode
+
+    @property
+    def live(self) -> bool:
+        return self.mode == "live"
+
+    @property
+    def last_mature_day(self) -> date:
+        return self.day - timedelta(days=1 + self.given.label_delay)
+
+    def replay(self, day: date, *, scores: bool = True, window: list[date] | None = None) -> Self:
+        """A backfill run of another day, sharing this one's store and memory."""
+        record = RunRecord(day=day, mode="backfill")
+        other = replace(
+            self, record=record, scores=scores, window=window, restate=False, version=None
+        )
+        other.pipeline = self.pipeline
+        return other
+
+    def recall(self, day: date, inputs: str, kind: type[R]) -> R | None:
+        """The result of an earlier step with the same fingerprint of inputs."""
+        path = _step_path(day, inputs, kind)
+        if path not in self.memory.steps and (result := self.store.find(path, kind)):
+            self.memory.steps[path] = result
+        return cast(R | None, self.memory.steps.get(path))
+
+    def step(self, day: date, inputs: str, kind: type[R], work: Callable[[], R]) -> R:
+        """Does the work unless it was done before. Its record is committed after its files."""
+        if (result := self.recall(day, inputs, kind)) is None:
+            result = work()
+            self.store.write(_step_path(day, inputs, kind), result)
+        return result
+
+
+def _step_path(day: date, inputs: str, kind: type[Result]) -> str:
+    return f"steps/{day}/{kind.__name__.strip('_').lower()}-{inputs}.json"
+
+
+def needed(result: R | None) -> R:
+    """An earlier stage's result."""
+    assert result is not None, "Stages run in order."
+    return result

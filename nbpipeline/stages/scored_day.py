@@ -1,0 +1,144 @@
+"""Scoring a stored day into one Parquet file, measuring its drift on the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nbpipeline.checks.suite import check_settings
+from nbpipeline.core.drift import Counts, Reference
+from nbpipeline.core.results import Result
+from nbpipeline.sources.columns import LABEL
+from nbpipeline.stages.inspection import Inspection
+from nbpipeline.stages.labelled import LabelledDay
+from nbpipeline.stages.overlap import overlapped
+from nbpipeline.stages.run import Run
+from nbpipeline.stages.scoring import REPETITIVE, Scorer
+from nbpipeline.store import fingerprint
+from nbpipeline.store.records import Publication, Revision
+from nbpipeline.store.revisions import LABELS, ROWS
+from nbpipeline.store.tables import KEY, get_table, put_stream, put_table
+
+ALGORITHM = 1
+
+
+class _Measures(Result):
+    drift: Counts
+    oddities: dict[str, dict[str, int]]
+
+
+class _ScoredPart(Result):
+    file: str
+    measures: _Measures
+
+
+@dataclass
+class ScoredDay:
+    run: Run
+    scorer: Scorer
+    revision: Revision
+
+    @cached_property
+    def fingerprint(self) -> str:
+        pipeline = self.run.pipeline
+        settings = check_settings(pipeline), pipeline.decision, pipeline.reasons, pipeline.classes
+        return fingerprint(ALGORITHM, self.revision.content, self.scorer.version.version, settings)
+
+    def shares(self) -> list[Callable[[], object]]:
+        return [partial(self._keep_part, index) for index in self._rows.parts]
+
+    def write(self) -> Publication:
+        measures: list[_Measures] = []
+        predictions: Counter[str] = Counter()
+        totals: dict[str, float] = defaultdict(float)
+
+        def scored() -> Iterator[pa.Table]:
+            for table, measured in overlapped(self._part, self._rows.parts):
+                measures.append(measured)
+                yield table
+
+        def tallied() -> Iterator[pa.Table]:
+            rows = map(self._rows.accepted, self._rows.parts)
+            for table in self.scorer.within_capacity(scored(), rows):
+                counts = pc.value_counts(table["prediction"]).to_pylist()
+                predictions.update({count["values"]: count["counts"] for count in counts})
+                for column in ("probability", "in_sample"):
+                    totals[column] += pc.sum(table[column], min_count=0).as_py()
+                if len(table):
+                    yield table
+
+        file = put_stream(self.run.store, self.revision.day, tallied(), REPETITIVE)
+        oddities: dict[str, Counter[str]] = defaultdict(Counter)
+        for measured in measures:
+            for column, counts in measured.oddities.items():
+                oddities[column].update(counts)
+        return Publication(
+            day=self.revision.day,
+            mode=self.run.mode,
+            fingerprint=self.fingerprint,
+            model=self.scorer.version.version,
+            rows_content=self.revision.content,
+            file=file,
+            rows=predictions.total(),
+            in_sample=int(totals["in_sample"]),
+            predictions=dict(sorted(predictions.items())),
+            mean_probability=totals["probability"] / predictions.total(),
+            drift=self._reference.measure(Counts.merge([one.drift for one in measures])),
+            oddities={column: dict(counts) for column, counts in oddities.items()},
+        )
+
+    @cached_property
+    def _rows(self) -> Inspection:
+        return Inspection(self.run, self.revision)
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return self.run.store.load(self.scorer.version.drift_reference, Reference.from_json)
+
+    def _inputs(self, index: int) -> str:
+        return fingerprint(self.fingerprint, self._rows.inputs(index))
+
+    def _part(self, index: int) -> tuple[pa.Table, _Measures]:
+        if done := self.run.recall(self.revision.day, self._inputs(index), _ScoredPart):
+            return get_table(self.run.store, done.file), done.measures
+        rows = self._rows.accepted(index)
+        table, scores = self.scorer.score(rows, self._in_sample(rows))
+        drift = self._reference.count(rows, scores.log_odds)
+        return table, _Measures(drift=drift, oddities=scores.oddities)
+
+    def _keep_part(self, index: int) -> None:
+        def work() -> _ScoredPart:
+            table, measures = self._part(index)
+            file = put_table(self.run.store, self.revision.day, table)
+            return _ScoredPart(file=file, measures=measures)
+
+        self.run.step(self.revision.day, self._inputs(index), _ScoredPart, work)
+
+    def _in_sample(self, rows: pa.Table) -> NDArray[np.bool_]:
+        if f"{self.revision.content}:" in self.scorer.version.learnt.values():
+            return np.asarray(rows[LABEL].is_valid())
+        learnt, keys = self._learnt_keys, rows[KEY].to_numpy()
+        if not len(learnt):
+            return np.zeros(len(rows), bool)
+        return np.asarray(learnt[np.searchsorted(learnt, keys) % len(learnt)] == keys)
+
+    @cached_property
+    def _learnt_keys(self) -> NDArray[np.uint64]:
+        """The rows that the model learnt from, of this day or of the snapshot that it saw."""
+        store, learnt = self.run.store, self.scorer.version.learnt
+        day = self.revision.day if self.run.pipeline.dated else max(learnt)
+        if day not in learnt:
+            return np.empty(0, np.uint64)
+        rows, labels = (
+            next((one for one in reversed(log.every(store, day)) if one.content == content), None)
+            for log, content in zip((ROWS, LABELS), learnt[day].split(":"), strict=True)
+        )
+        # If they were pruned, every row of the day counts as seen, which errs on the safe side.
+        tables = map(self._rows.accepted, self._rows.parts)
+        seen = LabelledDay(self.run, day, rows, labels).tables() if rows or labels else tables
+        return np.sort(np.concatenate([table[KEY].to_numpy() for table in seen]))

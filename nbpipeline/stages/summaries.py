@@ -1,0 +1,53 @@
+"""Merging stored summaries, at a cost that hardly grows with the window.
+
+Days are merged in aligned blocks of 2, 4, 8... days, and each block is kept. Any window is then a
+few blocks, and the order of the merges depends on its days alone, so every run gets the same bits.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from nbpipeline.core.results import Result
+from nbpipeline.core.summary import Summary
+from nbpipeline.stages.run import Run
+from nbpipeline.store import fingerprint
+from nbpipeline.store.records import TrainingDay
+
+
+class _Block(Result):
+    summary: str
+
+
+def merged(run: Run, files: Iterable[str]) -> Summary:
+    summaries = [run.store.load(file, Summary.from_parquet) for file in files]
+    return summaries[0] if len(summaries) == 1 else Summary.merge(summaries)
+
+
+def merged_days(run: Run, days: Sequence[TrainingDay]) -> Summary:
+    """`days` is sorted and not empty."""
+    if len(days) == 1:
+        return merged(run, days[0].summaries)
+    return merged(run, [_block(run, block) for block in _blocks(days)])
+
+
+def _blocks(days: Sequence[TrainingDay]) -> Iterator[list[TrainingDay]]:
+    start, end = days[0].day.toordinal(), days[-1].day.toordinal() + 1
+    while start < end:
+        length = min(start & -start, 1 << ((end - start).bit_length() - 1))
+        if block := [day for day in days if start <= day.day.toordinal() < start + length]:
+            yield block
+        start += length
+
+
+def _block(run: Run, days: Sequence[TrainingDay]) -> str:
+    if len(days) == 1:
+        return days[0].summaries[0]
+
+    def merge_halves() -> _Block:
+        # The halves part at the highest bit in which the first and the last day differ.
+        bit = (days[0].day.toordinal() ^ days[-1].day.toordinal()).bit_length() - 1
+        halves = [[day for day in days if day.day.toordinal() >> bit & 1 == n] for n in (0, 1)]
+        summary = merged(run, [_block(run, half) for half in halves])
+        return _Block(summary=run.store.put(days[-1].day, summary.to_parquet()))
+
+    inputs = fingerprint([day.summaries for day in days])
+    return run.step(days[-1].day, inputs, _Block, merge_halves).summary
