@@ -139,7 +139,7 @@ def _check_argument_names(place: str, name: str, arguments: dict[str, Any]) -> N
 
 def _columns(place: str, arguments: dict[str, Any], layout: Layout) -> dict[str, str]:
     stored = {name.strip().casefold(): in_table for name, in_table, _ in layout.columns}
-    named = []
+    named: list[str] = []
     for key in _COLUMN_ARGUMENTS:
         if key in arguments:
             value = arguments[key]

@@ -1,0 +1,147 @@
+"""A day's scores written to a SQL table, in place of whatever the table held for that day."""
+
+import zlib
+from collections.abc import Iterable
+from contextlib import closing
+from datetime import date
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import sqlalchemy as sa
+
+from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.delivery.flat import flattened
+from nbpipeline.delivery.quoting import identifier, table_name, table_parts
+from nbpipeline.errors import ConfigError
+from nbpipeline.sources import database
+
+_SQLITE_WAIT_MILLISECONDS = 600_000
+_INSERTED_ROWS = 50_000
+# Scores gain such a column when a model learns a new class.
+_CLASS_COLUMN = "probability_"
+
+
+def replace_day(pipeline: Pipeline, day: date, batches: Iterable[pa.Table]) -> None:
+    """Deletes the day's rows and inserts the batches, in one transaction.
+
+    Readers see the old rows or the new ones. Writers of the same day take turns.
+    """
+    output = pipeline.output
+    tables = map(flattened, batches)
+    first = next(tables, None)
+    if output is None or first is None:
+        return
+    target = _table(output.table, first.schema)
+    engine = database.engine(output)
+    doing = f"Writing the scores of {day} to {output.table}"
+    with database.explained(engine, doing), engine.connect() as connection:
+        # Shaping the table takes locks that would hold up other days, so it is committed first.
+        with connection.begin():
+            _take_turn(connection, output.table)
+            _shape(connection, target)
+        with connection.begin():
+            _take_turn(connection, f"{output.table} {day}")
+            connection.execute(target.delete().where(target.c.day == day))
+            for table in chain([first], tables):
+                _insert(connection, target, table)
+
+
+def _table(name: str, columns: pa.Schema) -> sa.Table:
+    *schema, table = table_parts(name)
+    return sa.Table(
+        table,
+        sa.MetaData(schema=".".join(schema) or None),
+        *(sa.Column(field.name, _sql_type(field.type)) for field in columns),
+        sa.Index(f"scores_by_day_{zlib.crc32(table.encode()):08x}", "day"),
+    )
+
+
+def _sql_type(stored: pa.DataType) -> sa.types.TypeEngine[object]:
+    for matches, sql_type in (
+        (pa.types.is_floating, sa.Double),
+        (pa.types.is_integer, sa.BigInteger),
+        (pa.types.is_boolean, sa.Boolean),
+        (pa.types.is_date, sa.Date),
+    ):
+        if matches(stored):
+            return sql_type()
+    return sa.Text()
+
+
+def _take_turn(connection: sa.Connection, subject: str) -> None:
+    """Waits for the other writers of `subject`, and keeps them out until the transaction ends."""
+    if connection.dialect.name == "postgresql":
+        # At a stricter level, the delete would not see the rows of the writer that we waited for.
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        key = sa.cast(zlib.crc32(subject.encode()), sa.BigInteger)
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+    elif connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_SQLITE_WAIT_MILLISECONDS}")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _shape(connection: sa.Connection, target: sa.Table) -> None:
+    """Creates the table, or makes sure that the one there is a table of scores."""
+    longest = connection.dialect.max_identifier_length
+    for name in (target.name, *target.columns.keys()):
+        if len(name.encode()) > longest:
+            raise ConfigError(
+                f"output: the name {name!r} is longer than this database's {longest} bytes. "
+                "Shorten it; derive can rename an id or a class."
+            )
+    inspector = sa.inspect(connection)
+    if not inspector.has_table(target.name, target.schema):
+        target.create(connection)
+        return
+    present = {column["name"] for column in inspector.get_columns(target.name, target.schema)}
+    absent = [column for column in target.columns if column.name not in present]
+    if foreign := [column.name for column in absent if not column.name.startswith(_CLASS_COLUMN)]:
+        raise ConfigError(
+            f"output: the table {target.fullname} has no column {', '.join(foreign)}, so it was "
+            "left as it is. Add the columns, or name a new table in output.table."
+        )
+    for column in absent:
+        table = connection.dialect.identifier_preparer.format_table(target)
+        definition = sa.schema.CreateColumn(column).compile(connection)
+        connection.exec_driver_sql(f"ALTER TABLE {table} ADD {definition}", ())
+
+
+def _insert(connection: sa.Connection, target: sa.Table, table: pa.Table) -> None:
+    if connection.dialect.driver == "psycopg":
+        _copy(connection, target, table)
+        return
+    for batch in table.to_batches(_INSERTED_ROWS):
+        if not len(batch):
+            continue
+        if connection.dialect.name == "sqlite":
+            # Tuples go straight to the driver, which is several times quicker. Its dates are text.
+            columns = [
+                (column.cast(pa.string()) if pa.types.is_date(column.type) else column).to_pylist()
+                for column in batch.columns
+            ]
+            insert = str(target.insert().compile(connection))
+            connection.exec_driver_sql(insert, list(zip(*columns, strict=True)))
+        else:
+            connection.execute(target.insert(), batch.to_pylist())
+
+
+def _copy(connection: sa.Connection, target: sa.Table, table: pa.Table) -> None:
+    # PostgreSQL's text cannot hold a NUL, which a reason may quote from a message.
+    columns = [
+        pc.replace_substring(column, "\0", "\ufffd") if pa.types.is_string(column.type) else column
+        for column in table.columns
+    ]
+    text = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    pyarrow.csv.write_csv(pa.table(columns, table.column_names), text, options)
+    names = ", ".join(map(identifier, table.column_names))
+    statement = f"COPY {table_name(target.fullname)} ({names}) FROM STDIN (FORMAT csv)"
+    driver_error = connection.dialect.loaded_dbapi.Error
+    try:
+        with closing(connection.connection.cursor()) as cursor, cursor.copy(statement) as copy:
+            copy.write(memoryview(text.getvalue()))
+    except driver_error as error:
+        # COPY goes around SQLAlchemy, which would otherwise have sorted the error by its kind.
+        raise sa.exc.DBAPIError.instance(None, None, error, driver_error) from None
