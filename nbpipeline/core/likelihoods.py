@@ -14,6 +14,8 @@ Smoothing = float | Floats | MEstimate
 
 # Stands for log 0. Its exponential is exactly 0, yet sums and differences of it stay numbers.
 IMPOSSIBLE = -1e4
+# Keeps the squared distance of an absurd value from a mean finite.
+LARGEST_GAP = 1e100
 
 # A class whose variance is below this share of the column's has, in effect, a single value.
 _SINGLE_VALUE = 1e-9
@@ -114,8 +116,7 @@ def gaussian_coefficients(variances: Floats) -> tuple[Floats, Floats]:
 def gaussian_log_density(values: Floats, means: Floats, variances: Floats) -> Floats:
     """(rows, classes) log densities of one column. A missing or infinite value is no evidence."""
     peak, curvature = gaussian_coefficients(variances)
-    # The cap keeps the square of an absurd value finite.
-    gaps = np.clip(values[:, None] - means, -1e100, 1e100)
+    gaps = np.clip(values[:, None] - means, -LARGEST_GAP, LARGEST_GAP)
     densities: Floats = peak - curvature * gaps**2
     densities[~np.isfinite(values)] = 0.0
     return densities

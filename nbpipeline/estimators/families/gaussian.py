@@ -1,0 +1,177 @@
+"""Gaussian naive Bayes: one normal curve for each class and column."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbpipeline.core import likelihoods
+from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.parallel import kernel
+from nbpipeline.errors import ConfigError
+from nbpipeline.estimators.families.base import NOT_NEGATIVE, Family, Scorer, log_priors
+from nbpipeline.estimators.inputs import Numbers
+from nbpipeline.estimators.levels import Codes
+
+_TILE_ROWS = 256
+
+
+class GaussianNB(Family):
+    """Naive Bayes for measurements. Missing cells are skipped, and units never matter.
+
+    Parameters
+    ----------
+    priors : (classes,) probabilities, default: each class's share of the rows.
+    var_smoothing : if given, this share of the widest column's variance is added to every variance,
+        as in scikit-learn. By default only a class with a single value has its variance raised.
+
+    Attributes
+    ----------
+    theta_, var_ : (classes, columns) means and variances. A column of variance 0 is ignored.
+    classes_, class_count_, class_prior_, epsilon_ : as in scikit-learn.
+
+    Examples
+    --------
+    >>> GaussianNB().fit([[1.0], [2.0], [7.0], [9.0]], ["a", "a", "b", "b"]).predict([[6.0]])
+    array(['b'], dtype='<U1')
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "priors": ["array-like", None],
+        "var_smoothing": [NOT_NEGATIVE, None],
+    }
+    # Weight, mean and variance, stacked: (3, classes, columns).
+    _moments: Floats
+    _unweighted: Floats
+    _extremes: Floats
+
+    def __init__(
+        self, *, priors: ArrayLike | None = None, var_smoothing: float | None = None
+    ) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+
+    def _read(self, X: Any, *, reset: bool) -> Numbers:
+        return Numbers(self, X, reset=reset)
+
+    def _learn(self, table: Numbers, codes: Codes, weights: Floats | None, *, first: bool) -> None:
+        size = len(self.classes_)
+        moments, extremes, class_count = _measure(table, codes, weights, size)
+        # scikit-learn takes the widest column's variance without the weights.
+        unweighted = moments if weights is None else _measure(table, codes, None, size)[0]
+        if not first:
+            moments = _merged([self._moments, moments])
+            unweighted = _merged([self._unweighted, unweighted])
+            extremes = _outermost([self._extremes, extremes])
+        self._moments, self._unweighted, self._extremes = moments, unweighted, extremes
+        self.class_count_ = self.class_count_ + class_count
+        self.class_prior_ = self._priors(self.priors)
+        if abs(self.class_prior_.sum() - 1) > 1e-5:
+            raise ConfigError(f"The sum of the priors should be 1, not {self.class_prior_.sum()}.")
+
+        counts, means, variances = moments
+        ranges = np.maximum(extremes[1] - extremes[0], 0)
+        self.theta_, self.var_ = likelihoods.normal_curves(counts, means, variances, ranges)
+        self.epsilon_ = 0.0
+        if self.var_smoothing:
+            self.epsilon_ = self.var_smoothing * likelihoods.pooled_moments(*unweighted)[1].max()
+            self.var_ = np.where(counts > 0, variances, self.var_) + self.epsilon_
+
+    def _scorer(self, table: Numbers) -> Scorer:
+        peaks, curvatures = likelihoods.gaussian_coefficients(self.var_)
+        priors = log_priors(self.class_prior_)
+
+        def write(start: int, stop: int, joint: Floats) -> None:
+            block = table.block(start, stop)
+            if _write_joint(block, priors, self.theta_, peaks, curvatures, joint):
+                table.gaps(block)
+
+        return write
+
+
+def _measure(
+    table: Numbers, codes: Codes, weights: Floats | None, classes: int
+) -> tuple[Floats, Floats, Floats]:
+    """The moments, each column's least and greatest value, and each class's weight."""
+
+    def tally(blocks: Iterator[tuple[int, int]]) -> tuple[Floats, Floats, Floats]:
+        sums = np.zeros((classes, 4, table.columns))
+        sums[:, 3] = np.nan
+        extremes = np.full((2, table.columns), [[np.inf], [-np.inf]])
+        totals = np.zeros(classes)
+        for start, stop in blocks:
+            block = np.ascontiguousarray(table.block(start, stop))
+            each = np.ones(stop - start) if weights is None else weights[start:stop]
+            _accumulate(block, codes[start:stop], each, sums, extremes, totals)
+        if (infinite := (extremes[0] == -np.inf) | (extremes[1] == np.inf)).any():
+            table.refuse_infinity(int(infinite.argmax()))
+        counts, gaps, squares, origins = sums.transpose(1, 0, 2)
+        divisors = np.where(counts > 0, counts, 1.0)
+        means = np.where(counts > 0, origins, 0.0) + gaps / divisors
+        variances = np.maximum(squares / divisors - (gaps / divisors) ** 2, 0.0)
+        return np.array([counts, means, variances]), extremes, totals
+
+    moments, extremes, totals = zip(*table.tallies(tally, classes), strict=True)
+    return _merged(list(moments)), _outermost(list(extremes)), sum(totals)
+
+
+def _merged(parts: list[Floats]) -> Floats:
+    if len(parts) == 1:
+        return parts[0]
+    counts, means, variances = np.stack(parts, axis=1)
+    return np.array([counts.sum(axis=0), *likelihoods.pooled_moments(counts, means, variances)])
+
+
+def _outermost(parts: list[Floats]) -> Floats:
+    lowest, highest = np.stack(parts, axis=1)
+    return np.array([lowest.min(axis=0), highest.max(axis=0)])
+
+
+@kernel
+def _accumulate(
+    block: Floats, codes: Codes, weights: Floats, sums: Floats, extremes: Floats, totals: Floats
+) -> None:
+    """Sum weights, gaps and squared gaps from each class's first value, which keeps the digits."""
+    for i in range(block.shape[0]):
+        k, weight = np.uintp(codes[i]), weights[i]
+        if weight == 0:
+            continue
+        totals[k] += weight
+        for j in range(block.shape[1]):
+            value, origin = block[i, j], sums[k, 3, j]
+            origin = value if np.isnan(origin) else origin
+            gap = 0.0 if np.isnan(value) else value - origin
+            sums[k, 0, j] += 0.0 if np.isnan(value) else weight
+            sums[k, 1, j] += weight * gap
+            sums[k, 2, j] += weight * gap * gap
+            sums[k, 3, j] = origin
+            extremes[0, j] = value if value < extremes[0, j] else extremes[0, j]
+            extremes[1, j] = value if value > extremes[1, j] else extremes[1, j]
+
+
+@kernel
+def _write_joint(
+    block: Floats, priors: Floats, means: Floats, peaks: Floats, curvatures: Floats, joint: Floats
+) -> int:
+    """Works down tiles of each column, which vectorises. Returns the number of infinite cells."""
+    values = np.empty(_TILE_ROWS)
+    sums = np.empty((len(priors), _TILE_ROWS))
+    infinite = 0
+    for start in range(0, len(block), _TILE_ROWS):
+        tile, out = block[start : start + _TILE_ROWS], joint[start : start + _TILE_ROWS]
+        sums[:] = 0.0
+        for j in range(tile.shape[1]):
+            for i in range(len(tile)):
+                values[i] = tile[i, j]
+            for i in range(len(tile)):
+                infinite += abs(values[i]) == np.inf
+            for k in range(len(priors)):
+                mean, peak, curvature = means[k, j], peaks[k, j], curvatures[k, j]
+                for i in range(len(tile)):
+                    gap = min(abs(values[i] - mean), likelihoods.LARGEST_GAP)
+                    sums[k, i] += 0.0 if np.isnan(values[i]) else peak - curvature * gap * gap
+        for k in range(len(priors)):
+            for i in range(len(tile)):
+                out[i, k] = priors[k] + sums[k, i]
+    return infinite
