@@ -8,11 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats, Keys
 from nbpipeline.core.text.letters import Letters, Positions, Strings, spell
 from nbpipeline.core.text.plan import Plan
 from nbpipeline.core.text.spans import Spans, grams, words
-from nbpipeline.core.text.vocabulary import Keys, Vocabulary, distinct, span_keys
+from nbpipeline.core.text.vocabulary import Vocabulary, distinct, span_keys
 
 
 @dataclass(frozen=True)

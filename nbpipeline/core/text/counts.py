@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats, Integers, Keys
 from nbpipeline.core.parallel import kernel, map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Positions, Strings, batches
 from nbpipeline.core.text.plan import Plan
-from nbpipeline.core.text.vocabulary import Keys, Vocabulary, token_keys
+from nbpipeline.core.text.vocabulary import Vocabulary, token_keys
 
 # These bound the memory in use, whatever the number of rows or parts.
 _BATCHES_AT_ONCE = 16
@@ -60,7 +60,7 @@ class TextCounts:
     def of(
         cls,
         strings: Strings,
-        class_codes: NDArray[np.integer[Any]],
+        class_codes: Integers,
         classes: tuple[str, ...],
         weights: Floats | None,
         plan: Plan,

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nbpipeline.core.arrays import Mask
 from nbpipeline.core.parallel import kernel
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray
@@ -58,7 +59,7 @@ class Letters:
         return cls(_FOLDED.take(shown), shown, _KINDS.take(shown), offsets)
 
     @property
-    def written(self) -> NDArray[np.bool_]:
+    def written(self) -> Mask:
         """Which rows hold any text."""
         return np.diff(self.offsets) > 0
 

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats, Keys, Mask
 from nbpipeline.core.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
 from nbpipeline.core.text.letters import Positions, Strings, batches, sizes
-from nbpipeline.core.text.vocabulary import Keys, Vocabulary
+from nbpipeline.core.text.vocabulary import Vocabulary
 
 FOLDS = 4
 PASSES = 4
@@ -75,7 +75,7 @@ def _reach(
     offsets: Positions,
     tokens: NDArray[np.uint32],
     rows: NDArray[np.intp],
-    inside: NDArray[np.bool_],
+    inside: Mask,
     weights: Floats,
     width: int,
 ) -> Floats:
@@ -100,7 +100,7 @@ def _descend(
     tokens: NDArray[np.uint32],
     values: Floats,
     rows: NDArray[np.intp],
-    inside: NDArray[np.bool_],
+    inside: Mask,
     weights: Floats,
     reach: Floats,
 ) -> Floats:

@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nbpipeline.core.arrays import Floats, Integers, Mask
 from nbpipeline.core.hashing import row_keys
-from nbpipeline.core.likelihoods import Floats
 from nbpipeline.core.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
@@ -39,7 +39,7 @@ class TextSample(NamedTuple):
     """Rows that are among those counted. `counted` is the weight that each was counted with."""
 
     strings: Strings
-    codes: NDArray[np.integer[Any]]
+    codes: Integers
     weights: Floats
     counted: Floats
 
@@ -127,7 +127,7 @@ def _presence(written: Floats, blank: Floats) -> Floats:
 
 
 def _held_out_presence(
-    statistics: _Statistics, written: NDArray[np.bool_], codes: NDArray[np.int64], own: Floats
+    statistics: _Statistics, written: Mask, codes: NDArray[np.int64], own: Floats
 ) -> Floats:
     removed = np.eye(len(statistics.written))[codes] * own[:, None]
     has_text = written[:, None]

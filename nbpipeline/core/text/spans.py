@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nbpipeline.core.arrays import Mask
 from nbpipeline.core.parallel import kernel
 from nbpipeline.core.text.letters import (
     APOSTROPHE,
@@ -70,7 +71,7 @@ def _segment(letters: Letters) -> NDArray[np.intp]:
 
 
 @kernel
-def _unsegmented(kinds: NDArray[np.uint8], offsets: Positions) -> NDArray[np.bool_]:
+def _unsegmented(kinds: NDArray[np.uint8], offsets: Positions) -> Mask:
     """False throughout a row whose Chinese is already in words: short runs with spaces between."""
     unsegmented = np.empty(len(kinds), np.bool_)
     for row in range(len(offsets) - 1):

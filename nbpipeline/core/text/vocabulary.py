@@ -8,12 +8,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from nbpipeline.core.arrays import Keys
 from nbpipeline.core.parallel import kernel
 from nbpipeline.core.text.letters import Codes, Positions, code_points
-
-Keys = NDArray[np.uint64]
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
