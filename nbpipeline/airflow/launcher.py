@@ -15,8 +15,6 @@ from nbpipeline.config import Pipeline, load_pipeline
 from nbpipeline.config.pipeline import STORE_VARIABLE
 from nbpipeline.errors import PipelineError
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 def up(files: list[Path], port: int) -> None:
     """Serve these pipeline files, or else the examples, until told to stop."""
@@ -27,7 +25,7 @@ def up(files: list[Path], port: int) -> None:
         _say("Starting Airflow...")
         with airflow.running(files or [_examples()], port, {}) as client:
             _say(
-                *_problems(client),
+                *airflow.import_errors(client),
                 f"Airflow is ready at {airflow.url}",
                 f"  user      {USER}",
                 f"  password  {airflow.password}  (kept in {HOME / airflow.password_file.name})",
@@ -48,7 +46,7 @@ def demo() -> tuple[Pipeline, date]:
     only_when_triggered = {"AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False"}
     _say("Starting Airflow...")
     with _interruptible(), airflow.running([pipeline.file], 0, only_when_triggered) as client:
-        if problems := _problems(client):
+        if problems := airflow.import_errors(client):
             raise PipelineError("\n".join(problems))
         _say(f"Running the DAG {pipeline.name} for {day}:")
         _follow(airflow, client, client.trigger(pipeline.name, day))
@@ -61,10 +59,6 @@ def _examples() -> Path:
     package = Path(__file__).parents[1]
     installed = package / "examples"
     return (installed if installed.exists() else package.parent) / "dags" / "pipelines"
-
-
-def _problems(client: Client) -> list[str]:
-    return [error["stack_trace"] for error in client.get("importErrors")["import_errors"]]
 
 
 def _follow(airflow: LocalAirflow, client: Client, run: str) -> None:
@@ -90,13 +84,17 @@ def _follow(airflow: LocalAirflow, client: Client, run: str) -> None:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """Make every stop signal a KeyboardInterrupt, once: a second must not cut the cleanup short."""
+    stops = [signal.SIGINT, signal.SIGTERM]
+    # nohup ignores the hang-up so that we outlive the terminal.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        stops.append(signal.SIGHUP)
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        for each in _STOP_SIGNALS:
+        for each in stops:
             signal.signal(each, signal.SIG_IGN)
         raise KeyboardInterrupt
 
-    before = {each: signal.signal(each, interrupt) for each in _STOP_SIGNALS}
+    before = {each: signal.signal(each, interrupt) for each in stops}
     try:
         yield
     finally:

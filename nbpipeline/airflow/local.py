@@ -4,9 +4,11 @@ import fcntl
 import json
 import os
 import secrets
+import shutil
 import socket
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -38,6 +40,7 @@ class LocalAirflow:
         self.password_file = self.home / "password.json"
         self.processes = Processes(self.home / "logs")
         self._address_file = self.home / "address"
+        self._started = datetime.now(UTC)
 
     @property
     def url(self) -> str:
@@ -75,14 +78,13 @@ class LocalAirflow:
             self._address_file.write_text(f"http://127.0.0.1:{_claim(port)}")
             self._write_password()
             self._write_dag_files(pipelines)
-            environment = self.environment() | dict(settings)
-            started = datetime.now(UTC)
+            environment = self._environment() | dict(settings)
             try:
                 self._migrate(environment)
                 for service in _SERVICES:
                     self.processes.start(service[0], [*AIRFLOW, *service], environment)
                 client = self.wait_for(self._client_once_healthy, "start")
-                self.wait_for(lambda: _has_parsed(client, started), "read the pipeline files")
+                self.wait_for(lambda: self._has_parsed(client), "read the pipeline files")
                 yield client
             finally:
                 self.processes.stop()
@@ -99,7 +101,11 @@ class LocalAirflow:
             time.sleep(0.5)
         return found
 
-    def environment(self) -> dict[str, str]:
+    def import_errors(self, client: Client) -> list[str]:
+        errors = client.get("importErrors")["import_errors"]
+        return [error["stack_trace"] for error in errors if self._is_new(error["timestamp"])]
+
+    def _environment(self) -> dict[str, str]:
         """Ours without the settings of any other Airflow, whose database we must not touch."""
         inherited = {
             name: value
@@ -117,6 +123,7 @@ class LocalAirflow:
             "AIRFLOW__CORE__DAGS_FOLDER": str(self.home / "dags"),
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.home}/airflow.db",
             "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(self.home / "logs"),
+            "AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACKS": "False",
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
             "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "30",
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
@@ -143,10 +150,14 @@ class LocalAirflow:
 
     def _write_dag_files(self, pipelines: Sequence[Path]) -> None:
         paths = [str(path.absolute()) for path in pipelines]
-        (self.home / "dags").mkdir(exist_ok=True)
+        folder = self.home / "dags"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        # Other pipelines get other file names, so that Airflow drops the earlier DAGs at once.
+        selection = zlib.crc32(ascii(paths).encode())
         for function in ("register_dags", "raise_for_broken_files"):
             source = _DAG_FILE.format(function=function, paths=paths)
-            (self.home / "dags" / f"{function}.py").write_text(source)
+            (folder / f"{function}_{selection}.py").write_text(source)
 
     def _migrate(self, environment: Mapping[str, str]) -> None:
         done = self.home / f"migrated-to-{version('apache-airflow-core')}"
@@ -163,12 +174,13 @@ class LocalAirflow:
                 return client
         return None
 
+    def _has_parsed(self, client: Client) -> bool:
+        parsed = (dag["last_parsed_time"] for dag in client.get("dags")["dags"])
+        return any(map(self._is_new, parsed)) or bool(self.import_errors(client))
 
-def _has_parsed(client: Client, since: datetime) -> bool:
-    """Whether Airflow has a DAG or an import error that is not left from an earlier start."""
-    dags, errors = client.get("dags")["dags"], client.get("importErrors")["import_errors"]
-    times = [dag["last_parsed_time"] for dag in dags] or [error["timestamp"] for error in errors]
-    return any(datetime.fromisoformat(each) > since for each in times)
+    def _is_new(self, moment: str) -> bool:
+        """Whether this is from the present start. The database also remembers earlier ones."""
+        return datetime.fromisoformat(moment) > self._started
 
 
 def _claim(port: int) -> int:

@@ -3,12 +3,12 @@
 import html
 import inspect
 import logging
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from airflow.sdk import BaseNotifier
-from airflow.sdk.module_loading import import_string
 from markupsafe import Markup
 
 from nbpipeline.config import Pipeline
@@ -79,8 +79,8 @@ def send(pipeline: Pipeline, message: Message) -> None:
 
 def _notifier_class(path: str) -> type[BaseNotifier]:
     try:
-        kind = import_string(path)
-    except (ImportError, ValueError) as error:
+        kind = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
         raise ConfigError(
             f"alerts.notify: cannot import {path!r}: {error}. Install its provider, and give "
             f"the whole path, such as {SMTP_NOTIFIER}."

@@ -14,7 +14,7 @@ from nbpipeline.airflow import alerts
 from nbpipeline.airflow.connections import connect
 from nbpipeline.airflow.links import RunReportLink, run_link
 from nbpipeline.airflow.runs import PipelineRun
-from nbpipeline.errors import DataError, DataNotReadyError, PassingError, PipelineError
+from nbpipeline.errors import DataError, DataNotReadyError, NoRowsError, PassingError, PipelineError
 from nbpipeline.store.records import Stage
 
 if TYPE_CHECKING:
@@ -182,8 +182,10 @@ class PromotionOperator(PipelineOperator, ApprovalOperator):
 def _waiting_for_data(run: PipelineRun) -> Iterator[None]:
     try:
         yield
-    except DataNotReadyError as error:
-        if run.wait_until is None:
+    except (DataNotReadyError, NoRowsError) as error:
+        if run.backfill and isinstance(error, NoRowsError):
+            raise AirflowSkipException(str(error)) from None
+        if run.wait_until is None or not isinstance(error, DataNotReadyError):
             raise DataError(str(error)) from None
         left = run.wait_until - datetime.now(UTC)
         if left > timedelta(0):

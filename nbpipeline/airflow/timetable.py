@@ -1,8 +1,9 @@
 """A timetable whose partitions are calendar days, whatever the cron expression."""
 
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import pendulum
 from airflow.exceptions import InvalidPartitionKeyError
@@ -43,11 +44,15 @@ class DailyPartitions(Timetable):
     def next_dagrun_info_v2(
         self, *, last_dagrun_info: DagRunInfo | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
+        # A partitioned run has no data interval, so the last tick is known only by its time.
+        last = DataInterval.exact(last_dagrun_info.run_after) if last_dagrun_info else None
+        return self.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
         tick = self.cron and self._ticks(self.cron).next_dagrun_info(
-            last_automated_data_interval=(
-                DataInterval.exact(last_dagrun_info.run_after) if last_dagrun_info else None
-            ),
-            restriction=restriction,
+            last_automated_data_interval=last_automated_data_interval, restriction=restriction
         )
         return self._run(self._ended_by(tick.run_after), tick.run_after) if tick else None
 
@@ -63,7 +68,8 @@ class DailyPartitions(Timetable):
         return DataInterval.exact(run_after)
 
     def localize_partition_datetime(self, dt: datetime) -> pendulum.DateTime:
-        return pendulum.instance(dt.replace(tzinfo=None), tz=self.timezone).in_timezone("UTC")
+        # Where clocks skip midnight, zoneinfo moves into the day; pendulum would move out of it.
+        return pendulum.instance(dt.replace(tzinfo=ZoneInfo(self.timezone)).astimezone(UTC))
 
     def generate_run_id(
         self,

@@ -14,6 +14,7 @@ from aiosmtpd.controller import Controller
 
 from nbpipeline.airflow.local import LocalAirflow
 from nbpipeline.config import load_pipeline
+from nbpipeline.lifecycle import days
 from tests.services import free_port
 
 
@@ -27,14 +28,14 @@ def until(result, seconds=240):
 
 def payments(first, last, rows_a_day=300, seed=0):
     """Dated rows whose label depends on a number and a category."""
-    days = pd.date_range(first, last).strftime("%Y-%m-%d").repeat(rows_a_day)
+    dates = pd.date_range(first, last).strftime("%Y-%m-%d").repeat(rows_a_day)
     random = np.random.default_rng(seed)
-    amount = random.lognormal(3, 1, len(days)).round(2)
-    channel = random.choice(["web", "shop", "phone"], len(days))
+    amount = random.lognormal(3, 1, len(dates)).round(2)
+    channel = random.choice(["web", "shop", "phone"], len(dates))
     log_odds = 2 * (np.log(amount) - 3) + 1.5 * (channel == "web") - 1.5
-    fraud = np.where(random.logistic(size=len(days)) < log_odds, "yes", "no")
-    columns = {"date": days, "amount": amount, "channel": channel, "fraud": fraud}
-    return pd.DataFrame({"payment": range(len(days)), **columns})
+    fraud = np.where(random.logistic(size=len(dates)) < log_odds, "yes", "no")
+    columns = {"date": dates, "amount": amount, "channel": channel, "fraud": fraud}
+    return pd.DataFrame({"payment": range(len(dates)), **columns})
 
 
 def write_pipeline(folder, name, rows, **keys):
@@ -53,6 +54,14 @@ def write_pipeline(folder, name, rows, **keys):
     file = folder / f"{name}.yaml"
     file.write_text(yaml.safe_dump({"name": name, **defaults, **keys}))
     return load_pipeline(file)
+
+
+def run_directly(pipeline, day):
+    days.run_day(days.start(pipeline, day, now=datetime.now(UTC)))
+
+
+def scores(pipeline):
+    return pd.read_parquet(f"{pipeline.store_url}/scores")
 
 
 class Runs:

@@ -1,0 +1,15 @@
+# The one image of every Airflow service in docker-compose.yml.
+FROM python:3.11.14-slim-bookworm
+
+ENV AIRFLOW_HOME=/opt/airflow
+
+RUN --mount=type=bind,target=/source \
+    pip install --no-cache-dir -c /source/constraints.txt "/source[celery,postgres,s3]"
+
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 50000 --create-home airflow \
+    && install -d -o airflow /opt/airflow /opt/airflow/logs /opt/airflow/store
+
+USER 50000
+WORKDIR /opt/airflow
+CMD ["airflow", "version"]
