@@ -1,4 +1,5 @@
 import random
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -68,6 +69,18 @@ def test_a_row_has_the_same_tokens_in_any_company(split):
     alphabet = "ab' 12\u0301\u200b£🎉，發票代开增值税明天"
     texts = ["".join(draw.choices(alphabet, k=draw.randrange(12))) for _ in range(300)]
     assert tokens(texts, split) == [tokens([text], split)[0] for text in texts]
+
+
+@pytest.mark.parametrize("form", ["NFD", "NFKC", "NFKD"])
+def test_equivalent_spellings_have_the_same_tokens(form):
+    draw = random.Random(0)
+    blocks = [(0x20, 0x530), (0x900, 0xE00), (0x1100, 0x1200), (0x1E00, 0x2200), (0x3040, 0x3190)]
+    blocks += [(0xAC00, 0xAC40), (0xF900, 0xF940), (0xFF00, 0xFFF0)]
+    texts = [
+        "".join(chr(draw.randrange(*block)) for block in draw.choices(blocks, k=2) * 2)
+        for _ in range(3000)
+    ]
+    assert tokens([normalize(form, text) for text in texts], grams) == tokens(texts, grams)
 
 
 def test_only_the_start_of_an_endless_text_is_read(monkeypatch):

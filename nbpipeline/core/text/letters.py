@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.arrays import Mask
+from nbpipeline.core.arrays import Mask, whole
 from nbpipeline.core.parallel import kernel
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray
@@ -28,8 +28,11 @@ BATCH_BYTES = 1 << 18
 
 # Filled in as characters are met: classifying all of Unicode would take seconds.
 _KINDS = np.zeros(maxunicode + 1, np.uint8)
-_FOLDED = np.zeros(maxunicode + 1, np.uint32)
-_KINDS[[BLANK, ZERO]], _FOLDED[[BLANK, ZERO]] = (SPACE, NUMBER), (BLANK, ZERO)
+_NORMAL, _FOLDED = np.zeros((2, maxunicode + 1), np.uint32)
+_KINDS[[BLANK, ZERO]] = SPACE, NUMBER
+_NORMAL[[BLANK, ZERO]] = _FOLDED[[BLANK, ZERO]] = BLANK, ZERO
+# In _NORMAL, a character that normalises to several or may join its neighbour.
+_NEEDS_CONTEXT = 0
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,7 @@ class Letters:
 
     @classmethod
     def of(cls, strings: Strings) -> Self:
-        # Composing last is faster than asking for NFKC, and mends what case folding splits.
-        rows = [
-            normalize("NFC", normalize("NFKD", text[:LONGEST_TEXT]).casefold()) if text else ""
-            for text in strings.to_pylist()
-        ]
-        raw = code_points("".join(rows))
-        _classify(raw)
-        shown, offsets = _tidy(raw, np.fromiter(map(len, rows), np.int64, len(rows)), _KINDS)
+        shown, offsets = _tidy(*_normalised(strings), _KINDS)
         return cls(_FOLDED.take(shown), shown, _KINDS.take(shown), offsets)
 
     @property
@@ -76,8 +72,12 @@ def sizes(strings: Strings) -> NDArray[np.int64]:
     return np.asarray(lengths, np.int64) + 2
 
 
-def code_points(text: str) -> Codes:
-    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+def code_points(strings: Strings) -> tuple[Codes, Positions]:
+    """Strings without nulls, end to end, and where each one ends."""
+    array = whole(strings).cast(pa.string())
+    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(array)], array), "")[0].as_py()
+    codes = np.frombuffer(bytearray(joined, "utf-32-le"), np.uint32)
+    return codes, np.cumsum(pc.utf8_length(array).to_numpy(), dtype=np.int32)
 
 
 def decode(codes: Codes) -> str:
@@ -91,12 +91,44 @@ def spell(codes: Codes, starts: Positions, ends: Positions) -> pa.StringArray:
     return pa.StringArray.from_buffers(len(starts), pa.py_buffer(offsets), data)
 
 
-def _classify(raw: Codes) -> None:
-    for code in np.unique(raw[_KINDS.take(raw) == UNMET]).tolist():
-        kind = _kind(chr(code))
-        # The kind is written last, as it tells other threads that the entry is ready.
-        _FOLDED[code] = ord(_fold(chr(code), kind))
-        _KINDS[code] = kind
+def _normalised(strings: Strings) -> tuple[Codes, Positions]:
+    """A table normalises most rows. The few that it cannot are passed to Python first."""
+    array = whole(strings).cast(pa.string()).fill_null("")
+    if array.nbytes > LONGEST_TEXT:
+        array = pc.utf8_slice_codeunits(array, 0, LONGEST_TEXT)
+    raw, ends = code_points(array)
+    normal = _NORMAL.take(_met(raw))
+    awkward = np.zeros(len(array), bool)
+    awkward[np.searchsorted(ends, np.flatnonzero(normal == _NEEDS_CONTEXT), "right")] = True
+    if not awkward.any():
+        return normal, ends
+    mended = pa.array([_normalise(text) for text in array.filter(awkward).to_pylist()])
+    raw, ends = code_points(pc.replace_with_mask(array, pa.array(awkward), mended))
+    normal = _NORMAL.take(_met(raw))
+    return np.where(normal == _NEEDS_CONTEXT, raw, normal), ends
+
+
+def _normalise(text: str) -> str:
+    # Composing last mends what case folding splits.
+    return normalize("NFC", normalize("NFKD", text).casefold())
+
+
+def _met(codes: Codes) -> Codes:
+    """The same codes, once the tables know each of them and its normal form."""
+    for code in np.unique(codes[_KINDS.take(codes) == UNMET]).tolist():
+        _learn(chr(code))
+    return codes
+
+
+def _learn(character: str) -> None:
+    code, kind, normal = ord(character), _kind(character), _normalise(character)
+    if len(normal) == 1 and normal != character:
+        _learn(normal)
+    joins = category(normal[0])[0] == "M" or name(normal[0], "").startswith("HANGUL J")
+    _NORMAL[code] = _NEEDS_CONTEXT if joins or len(normal) > 1 else ord(normal)
+    _FOLDED[code] = ord(_fold(character, kind))
+    # The kind comes last, as it tells other threads that the entry is ready.
+    _KINDS[code] = kind
 
 
 def _kind(character: str) -> int:
@@ -126,16 +158,14 @@ def _simplifier() -> Any:
 
 
 @kernel
-def _tidy(
-    raw: Codes, lengths: NDArray[np.int64], kinds: NDArray[np.uint8]
-) -> tuple[Codes, Positions]:
-    tidy = np.empty(len(raw) + 2 * len(lengths), np.uint32)
-    offsets = np.zeros(len(lengths) + 1, np.int32)
-    read = size = 0
-    for row, length in enumerate(lengths):
+def _tidy(normal: Codes, ends: Positions, kinds: NDArray[np.uint8]) -> tuple[Codes, Positions]:
+    tidy = np.empty(len(normal) + 2 * len(ends), np.uint32)
+    offsets = np.zeros(len(ends) + 1, np.int32)
+    start = size = 0
+    for row, end in enumerate(ends):
         tidy[size], previous = BLANK, SPACE
         size += 1
-        for code in raw[read : read + length]:
+        for code in normal[start:end]:
             kind = int(kinds[code])
             if kind == INVISIBLE or (kind == previous and kind in (SPACE, NUMBER)):
                 continue
@@ -148,7 +178,7 @@ def _tidy(
         if size == offsets[row] + 1:
             size -= 1
         offsets[row + 1] = size
-        read += length
+        start = end
     return tidy[:size], offsets
 
 

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nbpipeline.core.arrays import Keys
 from nbpipeline.core.parallel import kernel
@@ -38,10 +37,8 @@ class Vocabulary:
 
 def token_keys(tokens: pa.Array) -> Keys:
     """The keys of tokens that are spelt out, as stored counts and models have them."""
-    lengths = np.asarray(pc.utf8_length(tokens), np.int32)
-    ends = np.cumsum(lengths, dtype=np.int32)
-    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(tokens)], tokens), "")[0].as_py()
-    return span_keys(code_points(joined).copy(), ends - lengths, ends)
+    codes, ends = code_points(tokens)
+    return span_keys(codes, ends - np.diff(ends, prepend=np.int32(0)), ends)
 
 
 @kernel
