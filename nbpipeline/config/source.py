@@ -1,18 +1,69 @@
 """Where rows and labels come from."""
 
-from typing import Any, Self
+import codecs
+import re
+from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, field_validator, model_validator
 
 from nbpipeline.core.settings import Label, Settings
 
+ColumnType = Literal["number", "integer", "text", "time", "boolean"]
+DateOrder = Literal["day-first", "month-first", "year-first", "spreadsheet"]
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_DAY_PARAMETER = re.compile(r"(?<![:\w\\]):day(?!\w)")
+
 
 class Database(Settings):
-    url: str | None = None
+    """A SQLAlchemy URL, in which `${NAME}` is an environment variable, or an Airflow connection."""
+
+    url: str | None = Field(None, repr=False)
     connection: str | None = None
 
 
-class Source(Database):
+class Reading(Settings):
+    """How a file is written. What is left out is taken from the file, where the file tells."""
+
+    separator: str | None = None
+    encoding: str | None = None
+    quotes: bool | None = None
+    sheet: Label | None = None
+    skip: int = Field(0, ge=0, le=1000)
+    header: bool | None = None
+    columns: tuple[Label, ...] | None = None
+    decimal: Literal[".", ","] | None = None
+    dates: DateOrder | None = None
+    missing: tuple[Label, ...] = ()
+    types: dict[Label, ColumnType] = Field(default_factory=dict)
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        separator = given and _SEPARATOR_NAMES.get(given, given)
+        if separator is not None and not re.fullmatch(r"[\x01-\t\x1f !#-~]", separator):
+            raise ValueError(f"{given!r} cannot be a separator. Give one character, tab or space.")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(
+                f"{encoding!r} is not an encoding. Try utf-8, windows-1252 or gbk."
+            ) from None
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        # YAML reads a bare null as no value; here it is the word.
+        words = given if isinstance(given, list | tuple) else [given]
+        return ["null" if word is None else word for word in words]
+
+
+class Source(Reading, Database):
     path: str | None = None
     sql: str | None = None
 
@@ -25,7 +76,16 @@ class Source(Database):
     def _one_origin(self) -> Self:
         if (self.path is None) == (self.sql is None):
             raise ValueError("Give either path or sql.")
+        if self.sql is not None and (self.url is None) == (self.connection is None):
+            raise ValueError("sql needs a database. Give either url or connection.")
+        if self.path is not None and (self.url or self.connection):
+            raise ValueError("url and connection go with sql. Put a file's URL in path.")
         return self
+
+    @property
+    def by_day(self) -> bool:
+        """Whether each day has its own files, or its own run of the query."""
+        return "{day" in (self.path or "") or bool(_DAY_PARAMETER.search(self.sql or ""))
 
 
 class LabelSource(Source):

@@ -1,0 +1,121 @@
+"""From an open table to the typed batches that the stages work on."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.core.settings import Kind
+from nbpipeline.sources.cells import as_category, as_id, as_text
+from nbpipeline.sources.columns import DAY, FILTERED, ID, LABEL, PROBLEM, WEIGHT
+from nbpipeline.sources.labels import as_label
+from nbpipeline.sources.origins import OpenTable
+from nbpipeline.sources.rows import Conventions, Rows
+from nbpipeline.sources.scope import Column, stored_in
+
+
+@dataclass
+class Wanted:
+    """The columns of one table that play each part."""
+
+    features: dict[str, tuple[Column, Kind]] = field(default_factory=dict)
+    id: Column | None = None
+    time: Column | None = None
+    target: Column | None = None
+    weight: Column | None = None
+    filter: Column | None = None
+
+    @classmethod
+    def of(
+        cls, table: OpenTable, *, features: bool, labels: bool, id: bool, time: bool, filter: bool
+    ) -> "Wanted":
+        pipeline, scope = table.pipeline, table.scope
+
+        def column(name: str | None, role: str) -> Column | None:
+            return scope.column(name, role) if name else None
+
+        modelled = (pipeline.features or {}).items() if features else ()
+        return cls(
+            target=scope.target(pipeline.target) if labels else None,
+            features={name: (scope.column(name, "a feature"), how.type) for name, how in modelled},
+            id=column(pipeline.id if id else None, "the id"),
+            time=column(pipeline.time if time else None, "the time"),
+            weight=column(pipeline.weight if labels else None, "the weight"),
+            filter=scope.expression(pipeline.filter, "filter")
+            if filter and pipeline.filter
+            else None,
+        )
+
+    @property
+    def columns(self) -> list[Column]:
+        roles = (self.id, self.time, self.target, self.weight, self.filter)
+        return [column for column, _ in self.features.values()] + [role for role in roles if role]
+
+    @property
+    def repetitive(self) -> list[str]:
+        categories = (column for column, kind in self.features.values() if kind == "category")
+        return [column for column in (*categories, self.target) if isinstance(column, str)]
+
+
+def raw_rows(
+    table: OpenTable, columns: Collection[Column], repetitive: Collection[str] = ()
+) -> Iterator[Rows]:
+    """The table's rows, with what is needed for `columns`."""
+    stored = list(dict.fromkeys(name for column in columns for name in stored_in(column)))
+    conventions = None
+    for batch in table.batches(stored, repetitive):
+        conventions = conventions or Conventions(table, batch)
+        yield Rows(conventions, batch)
+
+
+def typed_batches(
+    table: OpenTable, wanted: Wanted, days: Collection[date] | None = None
+) -> Iterator[pa.Table]:
+    """The table's rows of `days`, and those that have no day."""
+    for rows in raw_rows(table, wanted.columns, wanted.repetitive):
+        dates = None
+        if table.origin.day:
+            dates = pa.repeat(table.origin.day, len(rows))
+        elif wanted.time:
+            dates = rows.days(wanted.time)
+            if days is not None:
+                rows, dates = _of_days(rows, dates, days)
+        if len(rows):
+            yield _typed(rows, wanted, dates, table.pipeline.classes or ())
+
+
+def _of_days(rows: Rows, dates: pa.Array, days: Collection[date]) -> tuple[Rows, pa.Array]:
+    kept = pc.is_in(dates, pa.array([*days, None], pa.date32()))
+    return (rows.only(kept), dates.filter(kept)) if kept.false_count else (rows, dates)
+
+
+def _typed(
+    rows: Rows, wanted: Wanted, dates: pa.Array | None, classes: tuple[str, ...]
+) -> pa.Table:
+    filtered = _filtered(rows, wanted.filter)
+    columns = {name: feature_values(rows, *feature) for name, feature in wanted.features.items()}
+    if wanted.id:
+        columns[ID] = as_id(rows.cells(wanted.id))
+    if dates is not None:
+        columns[DAY] = dates
+    if wanted.target:
+        columns[LABEL] = as_label(rows.cells(wanted.target), classes, rows.missing)
+    if wanted.weight:
+        columns[WEIGHT] = rows.numbers(wanted.weight)
+    return pa.table({**columns, FILTERED: filtered, PROBLEM: rows.problems})
+
+
+def feature_values(rows: Rows, column: Column, kind: Kind) -> pa.Array:
+    if kind == "number":
+        return rows.numbers(column)
+    return (as_text if kind == "text" else as_category)(rows.cells(column), rows.missing)
+
+
+def _filtered(rows: Rows, condition: Column | None) -> pa.BooleanArray:
+    """As in WHERE, a null condition drops the row; but a row too broken to judge is a problem."""
+    if condition is None:
+        return pa.nulls(len(rows)).is_valid()
+    kept = rows.truths(condition).fill_null(False)
+    return pc.and_not(rows.problems.is_null(), kept)

@@ -1,0 +1,202 @@
+"""The pipeline file that `init` writes: all the guessing, done once and open to correction."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from nbpipeline.config import Pipeline
+from nbpipeline.config.pipeline import SCORE_COLUMNS
+from nbpipeline.errors import ConfigError, DataError, DataNotReadyError
+from nbpipeline.sources import files
+from nbpipeline.sources.cells import as_id
+from nbpipeline.sources.classes import named_positive
+from nbpipeline.sources.completion import Survey
+from nbpipeline.sources.conversion import feature_values
+from nbpipeline.sources.labels import as_label, class_of
+from nbpipeline.sources.leaks import gives_away
+from nbpipeline.sources.reading import available_days
+from nbpipeline.sources.rows import Conventions, Rows
+
+_PLAIN = re.compile(r"(?![\d.]+$)[\w./][\w./'()+ -]*(?<! )")
+_TYPED_BY_YAML = re.compile(
+    r"(?i)null|true|false|yes|no|on|off|[yn]|[\d_.]+(e[-+]?\d+)?|\d+-\d+-\d+"
+)
+_COMMENT_COLUMN = 36
+
+
+def draft(
+    data: str,
+    target: str,
+    *,
+    id: str | None = None,
+    time: str | None = None,
+    positive: str | None = None,
+    out: Path,
+    **reading: Any,
+) -> str:
+    """The text of a pipeline file for `data`, to be saved as `out`. `reading` are source keys."""
+    if files.shown(data) != data:
+        raise ConfigError("The URL holds a password or token. Give it through the environment.")
+    source = {"path": _seen_from(out, data), **{k: v for k, v in reading.items() if v is not None}}
+    given = {"source": source, "target": target, "id": id, "time": time, "positive": positive}
+    try:
+        pipeline = Pipeline.model_validate({"name": _name(out), **given}).located_at(out)
+        return "\n".join(_Draft(pipeline).lines()) + "\n"
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{key}: " for key in first["loc"][-1:])
+        raise ConfigError(where + first["msg"].removeprefix("Value error, ")) from None
+    except DataNotReadyError as error:
+        raise DataError(str(error).replace(", or wait for it", "")) from None
+
+
+class _Draft:
+    def __init__(self, given: Pipeline) -> None:
+        self._survey = Survey(given)
+        self._given, self._pipeline = given, self._survey.completed()
+        sample = self._survey.sample
+        self._scope = sample.table.scope
+        self._conventions = Conventions(sample.table, sample.batch)
+        self._rows = Rows(self._conventions, sample.batch)
+        self._target = self._scope.target(given.target)
+        self._values = {
+            name: feature_values(self._rows, name, feature.type)
+            for name, feature in (self._pipeline.features or {}).items()
+        }
+        self._id = self._scope.column(given.id, "the id") if given.id else self._spotted_id()
+        self._time = self._scope.column(given.time, "the time") if given.time else None
+        if self._time:
+            self._rows.days(self._time)
+        self._days = available_days(self._pipeline) if given.dated else None
+
+    def lines(self) -> Iterator[str]:
+        yield _line("name", self._pipeline.name)
+        yield from self._source()
+        yield ""
+        yield from self._classes()
+        yield from self._roles()
+        yield ""
+        yield from self._features()
+
+    def _source(self) -> Iterator[str]:
+        source, found = self._pipeline.source, self._survey.sample.table.raw.found
+        keys = source.model_dump(exclude_defaults=True)
+        notes = {}
+        if found.get("encoding", "utf-8") != "utf-8" and "encoding" not in keys:
+            keys["encoding"], notes["encoding"] = found["encoding"], "a guess: check the accents"
+        if found.get("quotes") is False:
+            keys["quotes"], notes["quotes"] = False, "quotation marks are part of the text"
+        if found.get("sheet"):
+            keys["sheet"] = found["sheet"]
+        numbers = [name for name, values in self._values.items() if values.type == "double"]
+        if any(self._conventions.notation.mark(name) == "," for name in numbers):
+            keys["decimal"] = ","
+        if order := next(filter(None, self._conventions.orders.values()), None):
+            keys["dates"] = order
+        if found.get("header") is False:
+            keys["columns"] = self._survey.sample.table.raw.columns
+            notes["columns"] = "the file has no header; rename them here and below"
+        if len(keys) == 1:
+            yield _line("source", source.path)
+            return
+        yield "source:"
+        yield _line("path", keys.pop("path"), indent=1)
+        for key, value in keys.items():
+            yield _line(key, value, notes.get(key, ""), indent=1)
+
+    def _classes(self) -> Iterator[str]:
+        pipeline, labels = self._pipeline, self._survey.labels
+        classes = pipeline.classes or ()
+        yield _line("target", self._target if isinstance(self._target, str) else pipeline.target)
+        strays = [label for label in labels if not class_of(label, classes)]
+        note = f"too rare to learn, so quarantined: {', '.join(strays[:5])}" if strays else ""
+        yield _line("classes", classes, note)
+        if pipeline.positive is not None:
+            share = f"{labels[pipeline.positive] / labels.total():.1%} of {labels.total():,} labels"
+            sure = self._given.positive or named_positive(classes)
+            yield _line(
+                "positive", pipeline.positive, share if sure else f"the rarer class: {share}"
+            )
+
+    def _roles(self) -> Iterator[str]:
+        if self._id:
+            yield _line("id", self._id, "" if self._given.id else "differs in every row")
+        if self._time:
+            span = f"{self._days[0]} to {self._days[-1]}" if self._days else ""
+            yield _line("time", self._time, span)
+            yield _line("timezone", "UTC", "where a day begins and ends")
+        if self._given.dated:
+            yield _line("label_delay", "0d", "how long until a row's label is final")
+            yield "# " + _line("window", "60d", "learn from recent days only", indent=-1)
+        elif times := self._guessed("time"):
+            yield "# " + _line("time", times[0], "to learn from the past and score day by day", -1)
+
+    def _features(self) -> Iterator[str]:
+        guesses, leaks = self._survey.guesses, self._leaks()
+        yield _line("features", None, "number, category or text")
+        for name in self._values:
+            if name not in leaks:
+                yield _line(name, guesses[name].kind, guesses[name].note, indent=1)
+        left_out = {name: each.note for name, each in guesses.items() if name not in self._values}
+        left_out |= dict.fromkeys(leaks, "gives the target away; is it known in advance?")
+        left_out.pop(str(self._id), None)
+        if left_out:
+            yield "\n# Left out:"
+            yield from (f"#   {_scalar(name)}: {why}" for name, why in left_out.items())
+
+    def _leaks(self) -> list[str]:
+        cells, classes = self._rows.cells(self._target), self._pipeline.classes or ()
+        labels = as_label(cells, classes, self._rows.missing)
+        leaks = [name for name, values in self._values.items() if gives_away(values, labels)]
+        # If every column tells the classes apart, the task is easy and nothing has leaked.
+        return leaks if len(leaks) < len(self._values) else []
+
+    def _guessed(self, kind: str) -> list[str]:
+        return [name for name, each in self._survey.guesses.items() if each.kind == kind]
+
+    def _spotted_id(self) -> str | None:
+        """A column that is certain to pass as the id: no value is missing or comes twice."""
+        for name in self._guessed("id") if self._survey.sample.whole else ():
+            ids = as_id(self._rows.cells(name)).drop_null().unique()
+            if len(ids) == len(self._rows) and name.casefold() not in SCORE_COLUMNS:
+                return name
+        return None
+
+
+def _name(out: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", out.stem).strip("_-")[:100] or "pipeline"
+
+
+def _seen_from(out: Path, data: str) -> str:
+    """The path as the pipeline file needs it; absolute if the two share no folder."""
+    if "://" in data:
+        return data
+    folder, path = out.absolute().parent, os.path.normpath(Path(data).expanduser().absolute())
+    apart = os.path.commonpath([folder, path]) == folder.anchor
+    return path if apart else os.path.relpath(path, folder)
+
+
+def _line(key: str, value: object, comment: str = "", indent: int = 0) -> str:
+    """A line of YAML. An indent of -1 makes room for the `# ` that will disable it."""
+    line = f"{'  ' * indent}{_scalar(key)}:{'' if value is None else ' ' + _value(value)}"
+    width = _COMMENT_COLUMN + 2 * min(indent, 0)
+    return f"{line:<{width - 2}}  # {' '.join(comment.split())}" if comment else line
+
+
+def _value(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_scalar(key)}: {each}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_scalar, value))}]"
+    return _scalar(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _scalar(text: str) -> str:
+    if _PLAIN.fullmatch(text) and not _TYPED_BY_YAML.fullmatch(text):
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())

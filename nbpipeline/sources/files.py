@@ -1,0 +1,194 @@
+"""Finding a source's files: one file, a glob, a folder or a `{day}` pattern, here or at a URL."""
+
+import bz2
+import glob
+import gzip
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from pathlib import PurePosixPath
+from typing import IO, Any
+from urllib.parse import unquote
+
+import fsspec
+import pyarrow as pa
+
+from nbpipeline.errors import ConfigError, DataError, PassingError, PipelineError
+
+_DAY = re.compile(r"\{day(?::([^}]+))?\}")
+_ISO_DAY = "%Y-%m-%d"
+_NOT_DATA = {".crc", ".md", ".tmp", ".part", ".yaml", ".yml"}
+_NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s=]+=\S*")
+
+
+@dataclass(frozen=True)
+class File:
+    """One file. `partition` holds the columns that its folders give, as in `region=west/`."""
+
+    filesystem: Any = field(compare=False, repr=False)
+    path: str = field(repr=False)
+    name: str
+    size: int
+    partition: tuple[tuple[str, str | None], ...] = ()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The file's bytes, unpacked if its name says that it is compressed."""
+        with explained(self.name), ExitStack() as stack:
+            stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
+            yield stack.enter_context(self._unpacked(stream))
+
+    @property
+    def plain(self) -> bool:
+        """Whether the file is on this machine and not compressed, so any library can open it."""
+        return "://" not in self.name and self._suffix not in (*_UNPACKERS, ".zip")
+
+    @property
+    def _suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()
+
+    def _unpacked(self, stream: IO[bytes]) -> Any:
+        if self._suffix != ".zip":
+            return _UNPACKERS.get(self._suffix, nullcontext)(stream)
+        archive = zipfile.ZipFile(stream)
+        members = [name for name in archive.namelist() if _is_data(name)]
+        if len(members) != 1:
+            raise DataError(f"{self.name} holds {len(members)} files, not one. Unpack it first.")
+        return archive.open(members[0])
+
+
+def shown(text: str) -> str:
+    """The text without the passwords and tokens of the URLs in it."""
+    return _CREDENTIALS.sub("", text)
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Turns a failure to read `name` into an error that says whether trying again may help."""
+    try:
+        yield
+    except PipelineError:
+        raise
+    except (PermissionError, ImportError) as error:
+        raise ConfigError(shown(f"{name} cannot be read: {error}.")) from None
+    except Exception as error:
+        damage = (pa.ArrowException, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+        if isinstance(error, damage) or (isinstance(error, OSError) and "://" not in name):
+            raise DataError(f"{name} is damaged or incomplete: {error}. Save it again.") from None
+        if type(error).__module__.partition(".")[0] in ("aiohttp", "botocore") or isinstance(
+            error, OSError
+        ):
+            raise PassingError(shown(f"{name} cannot be reached: {error}.")) from None
+        raise
+
+
+def find(location: str) -> list[File]:
+    """The files at `location`, in the order of their names."""
+    filesystem, path = _filesystem(location)
+    with explained(shown(location)):
+        found: dict[str, Any] = {}
+        if filesystem.isfile(path):
+            size = filesystem.size(path) or 0
+            return [File(filesystem, path, shown(location), size, _partition(path, path))]
+        if filesystem.isdir(path):
+            found = filesystem.find(path, detail=True)
+        elif glob.has_magic(path):
+            for match, details in filesystem.glob(path, detail=True).items():
+                folder = details["type"] == "directory"
+                found |= filesystem.find(match, detail=True) if folder else {match: details}
+    root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if glob.has_magic(path) else path
+    return [
+        File(filesystem, file, _name(location, file), details["size"], _partition(file, root))
+        for file, details in sorted(found.items())
+        if details["size"] and _is_data(file.removeprefix(root))
+    ]
+
+
+def on_day(pattern: str, day: date) -> str:
+    """The pattern with `{day}`, or `{day:%Y/%m/%d}` and the like, filled in."""
+    return _DAY.sub(lambda match: day.strftime(match[1] or _ISO_DAY), pattern)
+
+
+def days_of(pattern: str) -> list[date]:
+    """The days for which something matches a `{day}` pattern."""
+    filesystem, path = _filesystem(pattern)
+    pieces = _DAY.split(path.rstrip("/"))
+    formats = [spelling or _ISO_DAY for spelling in pieces[1::2]]
+    wildcards, expression = pieces[0], _as_expression(pieces[0])
+    for spelling, text in zip(formats, pieces[2::2], strict=True):
+        wildcards += re.sub(r"(%-?.)+", "*", spelling) + text
+        expression += f"({re.sub(r'%-?.', _field_expression, _as_expression(spelling))})"
+        expression += _as_expression(text)
+    with explained(shown(pattern)):
+        paths = filesystem.glob(re.sub(r"(?<!/)\*\*+|\*\*+(?!/)", "*", wildcards))
+    matches = (re.fullmatch(expression, path) for path in paths)
+    days = {_parsed_day(match.groups(), formats) for match in matches if match}
+    return sorted(day for day in days if day)
+
+
+def _filesystem(location: str) -> tuple[Any, str]:
+    # A listing that is remembered would hide the file that a run is waiting for.
+    options = {"use_listings_cache": False} if "://" in location else {}
+    try:
+        filesystem, path = fsspec.url_to_fs(location, **options)
+    except (ImportError, ValueError) as error:
+        raise ConfigError(shown(f"{location} cannot be opened: {error}.")) from None
+    return filesystem, path
+
+
+def _name(location: str, path: str) -> str:
+    scheme, remote, _ = location.partition("://")
+    return shown(f"{scheme}://{path}" if remote and "://" not in path else path)
+
+
+def _is_data(path: str) -> bool:
+    """Leaves out what tools put beside data: `_SUCCESS`, checksums, Excel's lock files."""
+    parts = PurePosixPath(path)
+    hidden = any(part.startswith(("_", ".", "~$")) and "=" not in part for part in parts.parts)
+    return not (hidden or path.endswith("/") or parts.suffix.lower() in _NOT_DATA)
+
+
+def _partition(path: str, root: str) -> tuple[tuple[str, str | None], ...]:
+    """The `name=value` folders above a file, up to the first plain folder that leads to `root`."""
+    pairs: dict[str, str | None] = {}
+    for folder in PurePosixPath(path).parents:
+        name, equals, value = folder.name.partition("=")
+        if equals:
+            pairs.setdefault(
+                unquote(name), None if value == _NO_PARTITION_VALUE else unquote(value)
+            )
+        elif len(str(folder)) <= len(root):
+            break
+    return tuple(reversed(pairs.items()))
+
+
+def _as_expression(pattern: str) -> str:
+    escaped = re.escape(pattern).replace(r"%\-", "%-")
+    return escaped.replace(r"\*\*/", ".*").replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+
+
+def _field_expression(directive: re.Match[str]) -> str:
+    digits = {"%Y": "4", "%j": "3", "%y": "2", "%m": "2", "%d": "2", "%-m": "1,2", "%-d": "1,2"}
+    return rf"\d{{{digits[directive[0]]}}}" if directive[0] in digits else r"[^\W\d_]+"
+
+
+def _parsed_day(texts: tuple[str, ...], formats: list[str]) -> date | None:
+    whole = [pair for pair in zip(texts, formats, strict=True) if re.search("%[Yy].*d", pair[1])]
+    spelt = dict(whole[:1]) or {" ".join(texts): " ".join(formats)}
+    ((text, spelling),) = spelt.items()
+    try:
+        return datetime.strptime(text, spelling.replace("%-", "%")).date()
+    except ValueError:
+        return None

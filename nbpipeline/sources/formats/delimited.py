@@ -1,0 +1,130 @@
+"""CSV, TSV and their kin.
+
+Arrow reads each block that is plain. A block with a ragged line, an odd quote or a line break in
+a cell goes to the `csv` module, which is slower but says on which line the trouble is.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from nbpipeline.config.source import Reading
+from nbpipeline.sources.formats.header import (
+    TOP_ROWS,
+    find_header,
+    matches,
+    usual_width,
+    without_padding,
+)
+from nbpipeline.sources.formats.lines import Lines, split_lines
+from nbpipeline.sources.formats.records import Dialect, Record
+from nbpipeline.sources.raw import RawTable, batch_of
+
+_SEPARATORS = "\t;|, "
+_SHOWN_CHARACTERS = 200
+
+
+class DelimitedTable(RawTable):
+    def __init__(
+        self, name: str, stream: IO[bytes], reading: Reading, expected: Collection[str]
+    ) -> None:
+        self._lines = Lines(name, stream, reading.encoding)
+        top = list(islice(self._lines, reading.skip, reading.skip + TOP_ROWS))
+        self._dialect = _dialect_of(top, reading, expected)
+        records = list(self._dialect.records(top, iter(self._lines)))
+        header = find_header([record.cells for record in records], reading, expected, name)
+        body = records[header.body].line if header.body < len(records) else len(top)
+        self._top, self._lines_read = "".join(top[body:]), reading.skip + body
+        super().__init__(
+            name,
+            header.names,
+            separator=self._dialect.separator,
+            encoding=self._lines.encoding,
+            quotes=self._dialect.quotes,
+            header=header.named,
+        )
+
+    def batches(
+        self, columns: Collection[str], repetitive: Collection[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
+        blocks = self._lines.blocks()
+        for block in chain([self._top + next(blocks, "")], blocks):
+            batch = self._read_plain(block)
+            yield without_padding(self._read_line_by_line(block) if batch is None else batch)
+
+    def _read_plain(self, block: str) -> pa.RecordBatch | None:
+        dialect, data = self._dialect, block.encode()
+        if dialect.separator == " " or (dialect.quotes and b'"' in data and not self._plain(data)):
+            return None
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(data),
+                csv.ReadOptions(column_names=self.columns, block_size=len(data) + 1),
+                csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quotes and '"'),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(self.columns, pa.string()), check_utf8=False
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        self._lines_read += data.count(b"\n") or data.count(b"\r")
+        return pa.record_batch([column.combine_chunks() for column in table.columns], self.columns)
+
+    def _plain(self, data: bytes) -> bool:
+        return bool(pc.match_substring_regex(pa.scalar(data), self._dialect.plain_block).as_py())
+
+    def _read_line_by_line(self, block: str) -> pa.RecordBatch:
+        lines, width = split_lines(block), len(self.columns)
+        rows, problems = [], []
+        for record in self._dialect.records(lines, iter(self._lines)):
+            fault = self._fault(record)
+            if fault and not any(cell.strip() for cell in record.cells):
+                continue
+            typed = fault and lines[record.line].strip()[:_SHOWN_CHARACTERS]
+            problems.append(fault and f"line {self._lines_read + record.line + 1} {fault}: {typed}")
+            rows.append((record.cells + [""] * width)[:width] if fault else record.cells)
+        self._lines_read += len(lines)
+        cells = zip(*rows, strict=True) if rows else [()] * width
+        return batch_of(self.columns, [pa.array(each, pa.string()) for each in cells], problems)
+
+    def _fault(self, record: Record) -> str | None:
+        ragged = len(record.cells) != len(self.columns)
+        if record.bare and (ragged or sum('"' in cell for cell in record.cells) > 1):
+            return "has a quote that is not closed or not doubled"
+        return f"has {len(record.cells)} cells, not {len(self.columns)}" if ragged else None
+
+
+def _dialect_of(top: list[str], reading: Reading, expected: Collection[str]) -> Dialect:
+    # The sniffers of `csv` and DuckDB both take tab-separated messages for something else.
+    separator = reading.separator or max(_SEPARATORS, key=lambda each: _fit(each, top, expected))
+    quotes = reading.quotes
+    if quotes is None:
+        records = Dialect(separator).records(top[:], iter(()))
+        bare = separator == "\t" and any(record.bare for record in records)
+        quotes = not bare or any('"' in line for line in top[:1]) or '""' in "".join(top)
+    return Dialect(separator, quotes)
+
+
+def _fit(separator: str, top: list[str], expected: Collection[str]) -> tuple[int, ...]:
+    """How well the lines split into a table, by criteria in falling order of weight."""
+    records = Dialect(separator).records(top[:], iter(()))
+    rows = [record.cells for record in records if any(cell.strip() for cell in record.cells)]
+    if not rows:
+        return ()
+    width = usual_width(rows)
+    regular = sum(len(row) == width for row in rows) / len(rows)
+    full = [row for row in rows[:20] if 2 * len(row) > width]
+    names = max((matches(row, expected) for row in full), default=0)
+    return (
+        regular >= 0.5,
+        names,
+        width > 1,
+        regular >= 0.9,
+        separator == "\t",
+        separator != " ",
+        width,
+    )

@@ -1,0 +1,60 @@
+"""JSON Lines: one object a line."""
+
+import json
+from collections.abc import Collection, Iterator
+from itertools import chain
+from typing import IO, Any
+
+import pyarrow as pa
+
+from nbpipeline.config.source import Reading
+from nbpipeline.errors import DataError
+from nbpipeline.sources.formats.lines import Lines, split_lines
+from nbpipeline.sources.raw import RawTable, batch_of, untyped_column
+
+_SHOWN_CHARACTERS = 200
+
+
+class JsonLinesTable(RawTable):
+    """The columns are the keys in the first block. A key that a line lacks is a missing value."""
+
+    def __init__(self, name: str, stream: IO[bytes], reading: Reading) -> None:
+        self._lines_read = 0
+        self._blocks = map(self._parse, Lines(name, stream, reading.encoding or "utf-8").blocks())
+        self._first = rows, problems = next(self._blocks)
+        if all(problems):
+            raise DataError(
+                f"{name} is not JSON Lines. Save it with one whole object on each line."
+            )
+        super().__init__(name, list(dict.fromkeys(chain.from_iterable(rows))))
+
+    def batches(
+        self, columns: Collection[str], repetitive: Collection[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
+        for rows, problems in chain([self._first], self._blocks):
+            arrays = [untyped_column([row.get(name) for row in rows]) for name in columns]
+            yield batch_of(list(columns), arrays, problems)
+
+    def _parse(self, block: str) -> tuple[list[dict[str, Any]], list[str | None]]:
+        rows: list[dict[str, Any]] = []
+        problems: list[str | None] = []
+        for line in split_lines(block):
+            self._lines_read += 1
+            if line.isspace():
+                continue
+            row = _object(line)
+            rows.append(row or {})
+            problems.append(
+                f"line {self._lines_read} is not a JSON object: {line.strip()[:_SHOWN_CHARACTERS]}"
+                if row is None
+                else None
+            )
+        return rows, problems
+
+
+def _object(line: str) -> dict[str, Any] | None:
+    try:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

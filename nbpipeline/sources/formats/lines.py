@@ -1,0 +1,75 @@
+"""Text files, as blocks of whole lines."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from nbpipeline.errors import DataError
+from nbpipeline.sources.limits import MOST_LINE_CHARACTERS
+
+BLOCK = 2**22
+
+_ENCODINGS = ["utf_16", "utf_32", "cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1251"]
+_NOT_ASCII = re.compile(rb"[A-Za-z ]{0,20}[\x80-\xff][^\r\n,;\t]*")
+
+
+class Lines:
+    """A decoded file. It is read a block at a time, or a line at a time by iterating."""
+
+    def __init__(self, name: str, stream: IO[bytes], encoding: str | None) -> None:
+        buffered = io.BufferedReader(stream, BLOCK)  # type: ignore[type-var]
+        self.encoding = _encoding_of(buffered.peek(BLOCK), encoding, name)
+        self._name = name
+        marked = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        self._text = io.TextIOWrapper(buffered, marked, newline="")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(lambda: self._read(0), "")
+
+    def blocks(self) -> Iterator[str]:
+        return iter(lambda: self._read(BLOCK), "")
+
+    def _read(self, characters: int) -> str:
+        """So many characters, and the rest of their last line."""
+        try:
+            start, rest = self._text.read(characters), self._text.readline(MOST_LINE_CHARACTERS)
+        except UnicodeError:
+            raise DataError(
+                f"{self._name} is not {self.encoding} text throughout. Set encoding to the one "
+                "it was saved in, such as windows-1252 or gbk, or save it as UTF-8."
+            ) from None
+        if len(rest) == MOST_LINE_CHARACTERS:
+            raise DataError(
+                f"{self._name} has a line of over {MOST_LINE_CHARACTERS:,} characters, which is "
+                "the limit. Shorten its cells."
+            )
+        return start + rest
+
+
+def split_lines(block: str) -> list[str]:
+    """The lines with their ends. Unlike `str.splitlines`, only CR and LF end one."""
+    return io.StringIO(block, newline="").readlines()
+
+
+def _encoding_of(start: bytes, given: str | None, name: str) -> str:
+    """Text that is valid UTF-8 is so by design, whatever encoding the export once had."""
+    wide = 0 in start[:4]
+    if start.isascii() and not wide:
+        return given or "utf-8"
+    lines = start[: start.rfind(b"\n")] if len(start) == BLOCK and not wide else start
+    if not wide and lines.decode(errors="ignore").encode() == lines:
+        return "utf-8"
+    if given:
+        return given
+    from charset_normalizer import from_bytes
+
+    telling = lines if wide else b" ".join(_NOT_ASCII.findall(lines))
+    best = from_bytes(telling, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if best is None:
+        raise DataError(
+            f"{name} is not Parquet, Excel or text in a common encoding. If it is text, "
+            "set encoding to the one it was saved in."
+        )
+    return codecs.lookup(best.encoding).name

@@ -1,0 +1,162 @@
+"""Reading a pipeline's rows and labels as typed batches. The pipeline must be completed."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from nbpipeline.config import Pipeline
+from nbpipeline.config.source import Reading, Source
+from nbpipeline.errors import DataError
+from nbpipeline.sources import files
+from nbpipeline.sources.conversion import Wanted, raw_rows, typed_batches
+from nbpipeline.sources.formats.parquet import ParquetTable
+from nbpipeline.sources.origins import OpenTable, Origin, origins
+from nbpipeline.sources.pruning import skip_row_groups, with_folder_day
+
+Piece = tuple[Origin, ...]
+
+_BYTES_A_ROW = 100
+
+
+def read(
+    pipeline: Pipeline,
+    days: Collection[date] | None,
+    *,
+    features: bool,
+    labels: bool,
+    piece: Piece | None = None,
+) -> Iterator[pa.Table]:
+    """The rows of `days`, or all rows, in one pass and in the source's order.
+
+    Beside the features come the columns of `sources.columns`. No row is left out: one that
+    cannot be trusted has a `PROBLEM`, and one whose time cannot be read has no `DAY`.
+    """
+    for origin in piece or _origins(pipeline, source_of(pipeline, features, labels), days):
+        with origin.open(pipeline) as table:
+            wanted = wanted_from(table, features=features, labels=labels)
+            skip_row_groups(table, wanted.time, days)
+            yield from typed_batches(table, wanted, days)
+
+
+def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
+    """The features of any other file, in its own format. It needs no time, target or id."""
+    location = str(path) if "://" in str(path) else str(Path(path).absolute())
+    if not (found := files.find(location)):
+        raise DataError(f"There is no data at {files.shown(location)}. Check the path.")
+    spelling = {"encoding", "decimal", "dates", "missing", "types"}
+    source = Source(path=location, **pipeline.source.model_dump(include=spelling))
+    for file in found:
+        with _named_like_source(pipeline, Origin(source, file)).open(pipeline) as table:
+            has_id = bool(pipeline.id and table.scope.has(pipeline.id))
+            wanted = Wanted.of(
+                table, features=True, labels=False, id=has_id, time=False, filter=True
+            )
+            yield from typed_batches(table, wanted)
+
+
+def available_days(pipeline: Pipeline) -> list[date] | None:
+    """The days that the source has rows or files for; None if only a query per day could tell."""
+    source = pipeline.source
+    if source.by_day:
+        return files.days_of(pipeline.locate(source.path)) if source.path else None
+    days: set[date] = set()
+    problem = None
+    for origin in _origins(pipeline, source, None) if pipeline.time else ():
+        if origin.day:
+            days.add(origin.day)
+            continue
+        with origin.open(pipeline) as table:
+            time = table.scope.column(pipeline.time or "", "the time")
+            for rows in raw_rows(table, [time]):
+                days.update(rows.days(time).unique().drop_null().to_pylist())
+                problem = problem or f"{table.raw.name} has no row with a day. {rows.problems[0]}."
+    if problem and not days:
+        raise DataError(problem)
+    return sorted(days)
+
+
+def pieces(pipeline: Pipeline, day: date | None) -> list[Piece]:
+    """The day's files and row groups, in runs of about `shard_rows`. In order they are the day."""
+    days = None if day is None else [day]
+    runs: list[list[Origin]] = [[]]
+    rows = 0
+    for whole in _origins(pipeline, pipeline.source, days):
+        for origin, size in _splits(pipeline, whole, days):
+            if rows >= pipeline.shard_rows:
+                runs.append([])
+                rows = 0
+            run, rows = runs[-1], rows + size
+            if run and origin.row_groups and run[-1].file == origin.file:
+                groups = (*(run.pop().row_groups or ()), *origin.row_groups)
+                origin = replace(origin, row_groups=groups)
+            run.append(origin)
+    return [tuple(run) for run in runs]
+
+
+def reading_settings(pipeline: Pipeline, *, features: bool, labels: bool) -> dict[str, Any]:
+    """What decides the values that `read` gives. Where the data lies, and its secrets, do not."""
+    source = source_of(pipeline, features, labels)
+    keys = {"id", "time", "timezone", "derive", "filter"}
+    keys |= {"target", "classes", "weight"} if labels else set()
+    modelled = (pipeline.features or {}).items() if features else ()
+    return {
+        **pipeline.model_dump(mode="json", include=keys),
+        "features": {name: feature.type for name, feature in modelled},
+        "reading": source.model_dump(
+            mode="json", include={"sql", *Reading.model_fields}, exclude_defaults=True
+        ),
+    }
+
+
+def source_of(pipeline: Pipeline, features: bool, labels: bool) -> Source:
+    """The source that holds what is asked for."""
+    return pipeline.labels if pipeline.labels and labels and not features else pipeline.source
+
+
+def wanted_from(table: OpenTable, *, features: bool, labels: bool) -> Wanted:
+    """A separate source of labels is not filtered, and need not have the time column."""
+    pipeline = table.pipeline
+    apart = table.origin.source is pipeline.labels
+    timed = not table.origin.day and (not apart or table.scope.has(pipeline.time or ""))
+    return Wanted.of(table, features=features, labels=labels, id=True, time=timed, filter=not apart)
+
+
+def _origins(pipeline: Pipeline, source: Source, days: Collection[date] | None) -> Iterator[Origin]:
+    for origin in origins(pipeline, source, days):
+        dated = with_folder_day(pipeline, origin)
+        if days is None or dated.day is None or dated.day in days:
+            yield dated
+
+
+def _splits(
+    pipeline: Pipeline, origin: Origin, days: list[date] | None
+) -> list[tuple[Origin, int]]:
+    """The origin's smallest parts that can be read alone, and about how many rows each has."""
+    if origin.file is None:
+        return [(origin, 0)]
+    with origin.open(pipeline) as table:
+        raw = table.raw
+        if not isinstance(raw, ParquetTable):
+            return [(origin, origin.file.size // _BYTES_A_ROW)]
+        skip_row_groups(table, wanted_from(table, features=False, labels=False).time, days)
+        return [(replace(origin, row_groups=(n,)), raw.rows_in(n)) for n in raw.row_groups]
+
+
+def _named_like_source(pipeline: Pipeline, origin: Origin) -> Origin:
+    """A file without a header has the source's columns, with or without the target."""
+    names = pipeline.source.columns
+    if not names:
+        return origin
+    with origin.open(pipeline) as table:
+        columns = table.raw.columns
+        if any(table.scope.has(name) for name in pipeline.features or ()) and table.raw.found.get(
+            "header", True
+        ):
+            return origin
+    if len(columns) == len(names) - 1:
+        names = tuple(name for name in names if name != pipeline.target)
+    return replace(origin, source=origin.source.model_copy(update={"columns": names}))

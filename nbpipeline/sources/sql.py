@@ -1,0 +1,154 @@
+"""SQL expressions over one row, run by a DuckDB that can reach no file and no network."""
+
+import json
+import threading
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from nbpipeline.errors import ConfigError, DataError, suggest
+
+_LOCKED_DOWN: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_access": False,
+    "threads": 1,
+}
+_OTHER_ROWS = "reads other rows"
+_UNSTEADY = "can give another value on another run"
+_REFUSED_CLASSES = {
+    "WINDOW": f"a window function {_OTHER_ROWS}",
+    "SUBQUERY": f"a subquery {_OTHER_ROWS}",
+    "STAR": "* does not name its columns",
+    "POSITIONAL_REFERENCE": "# does not name its column",
+    "PARAMETER": "it has a parameter that nothing fills",
+}
+_CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+# DuckDB calls these unsteady because they read the time zone, which is fixed here.
+_ZONED = {"timezone", "make_timestamptz"}
+
+Node = dict[str, Any]
+
+_connections = threading.local()
+
+
+@cache
+def columns_in(expression: str, key: str) -> tuple[str, ...]:
+    """The columns that `expression` reads. It is refused if it could see beyond its own row."""
+    tree = _parse(expression, key)
+    if refusal := next(_refusals(tree), None):
+        raise ConfigError(
+            f"{key}: {expression} is not allowed: {refusal}. An expression may use only its own "
+            "row, so that no score depends on the future. Compute the rest in the source."
+        )
+    return tuple(dict.fromkeys(_columns(tree)))
+
+
+def evaluate(expression: str, key: str, inputs: pa.Table, zone: str) -> tuple[pa.Array, pa.Array]:
+    """The expression's value for each row, and a mask of the rows on which it fails."""
+    connection = _connection()
+    connection.execute("SET TimeZone = ?", [zone]).fetchall()
+    # The line break ends a comment that the expression may close with.
+    both = f"TRY(({expression}\n)), TRY(({expression}\n) IS NULL) IS NULL"
+    try:
+        result = connection.from_arrow(inputs).project(both).to_arrow_table()
+    except duckdb.Error as error:
+        raise DataError(
+            f"{key}: {expression} cannot be computed. {_first_line(error)} "
+            "If a column has the wrong type, set it under the source's types."
+        ) from None
+    values, failed = (column.combine_chunks() for column in result.columns)
+    return values, failed
+
+
+def _connection() -> duckdb.DuckDBPyConnection:
+    if not hasattr(_connections, "own"):
+        _connections.own = duckdb.connect(config=_LOCKED_DOWN)
+    connection: duckdb.DuckDBPyConnection = _connections.own
+    return connection
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".") + "."
+
+
+def _parse(expression: str, key: str) -> Node:
+    """The expression's syntax tree. Parsing it bare and in brackets shows that it is only one."""
+    trees = []
+    for query in (f"SELECT {expression}", f"SELECT ({expression}\n)"):
+        ((text,),) = _connection().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+        parsed = json.loads(text)
+        statements = parsed.get("statements", [])
+        selected = statements[0]["node"].get("select_list", []) if len(statements) == 1 else []
+        if len(selected) != 1:
+            raise ConfigError(
+                f"{key}: {expression} is not a SQL expression: "
+                f"{parsed.get('error_message', 'it has more than one part')}. Put a column's name "
+                "in double quotes if it has spaces, and text in single quotes."
+            )
+        trees += selected
+    tree: Node = trees[-1]
+    return tree
+
+
+def _children(node: Any) -> Iterator[Node]:
+    for child in node.values() if isinstance(node, dict) else node:
+        if isinstance(child, dict) and "class" in child:
+            yield child
+        elif isinstance(child, dict | list):
+            yield from _children(child)
+
+
+def _columns(node: Node) -> Iterator[str]:
+    if node["class"] == "COLUMN_REF":
+        yield node["column_names"][0]
+    elif node["class"] == "LAMBDA" and node.get("syntax_type") == "LAMBDA_KEYWORD":
+        parameters = set(_columns(node["lhs"]))
+        yield from (name for name in _columns(node["expr"]) if name not in parameters)
+    else:
+        for child in _children(node):
+            yield from _columns(child)
+
+
+def _refusals(node: Node) -> Iterator[str]:
+    if node["class"] in _REFUSED_CLASSES:
+        yield _REFUSED_CLASSES[node["class"]]
+    elif node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in _CLOCK_WORDS:
+        yield f"{node['column_names'][0]} reads the clock"
+    elif node["class"] == "FUNCTION" and not node["is_operator"]:
+        name = node["function_name"].lower()
+        if name == "age" and len(node["arguments"]) < 2:
+            yield "age() of one time reads the clock"
+        elif refusal := _function_refusal(name):
+            yield f"{name}() {refusal}"
+    for child in _children(node):
+        yield from _refusals(child)
+
+
+@cache
+def _function_refusal(name: str) -> str | None:
+    forms = _functions().get(name)
+    if forms is None:
+        raise ConfigError(f"{name}() is not a function of DuckDB. {suggest(name, _functions())}")
+    for kind, _, definition in forms:
+        if kind == "macro" and (inner := next(_refusals(_parse(definition, name)), None)):
+            return f"is made of others, and {inner}"
+    if name in _ZONED or any(
+        kind == "macro" or state == "CONSISTENT" and kind == "scalar" for kind, state, _ in forms
+    ):
+        return None
+    return _UNSTEADY if any(kind == "scalar" for kind, _, _ in forms) else _OTHER_ROWS
+
+
+@cache
+def _functions() -> dict[str, list[tuple[str, str, str]]]:
+    functions: dict[str, list[tuple[str, str, str]]] = {}
+    query = (
+        "SELECT function_name, function_type, stability, macro_definition FROM duckdb_functions()"
+    )
+    for name, kind, stability, definition in _connection().execute(query).fetchall():
+        functions.setdefault(name, []).append((kind, stability, definition))
+    return functions

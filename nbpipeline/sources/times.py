@@ -1,0 +1,152 @@
+"""Dates and times as people write them, read as the wall clock of the pipeline's time zone."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.config.source import DateOrder
+from nbpipeline.errors import DataError
+from nbpipeline.sources.cells import as_text, without
+
+TIME = pa.timestamp("us")
+
+_PARTS = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?(?P<date>.*?)"
+    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)? *"
+    r"(?P<half>[ap]m)? *(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<odd>\d\d)?)?)?$"
+)
+_CLEAR_FORMATS = (
+    "%Y %m %d",
+    *(f"%d {month} {year}" for month in ("%b", "%B") for year in ("%Y", "%y")),
+    *(f"{month} %d %Y" for month in ("%b", "%B")),
+    "%Y %b %d",
+)
+_FORMATS: dict[DateOrder, tuple[str, ...]] = {
+    "day-first": ("%d %m %Y", "%d %m %y"),
+    "month-first": ("%m %d %Y", "%m %d %y"),
+    "year-first": ("%y %m %d",),
+}
+_UNCLEAR = re.compile(r"\d\d?([-/])\d\d?\1(\d\d|\d{4})|\d\d?\.\d\d?\.\d\d")
+_SPREADSHEET_EPOCH = 25_569
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+def as_time(
+    column: pa.Array, zone: str, order: Callable[[], DateOrder | None]
+) -> tuple[pa.Array, pa.Array | None]:
+    """The column as local times, and a mask of the cells that are no times, if there are any.
+
+    `order` is asked only about cells that need it, such as 03/04/2024.
+    """
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return _local(column, zone), None
+    text = as_text(column, ())
+    for iso in (TIME, pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            text[:1].cast(iso)
+            return _local(text.cast(iso), zone), None
+    encoded = text.dictionary_encode()
+    spelt = encoded.dictionary
+    times = pc.coalesce(_written(spelt, zone, order), _counted(spelt, zone, order))
+    return times.take(encoded.indices), times.is_null().take(encoded.indices)
+
+
+def date_order(
+    columns: Iterable[pa.Array], given: DateOrder | None, where: str
+) -> DateOrder | None:
+    """The order of day, month and year: the one in which most dates of a column exist."""
+    dates: set[str] = set()
+    best = list(_FORMATS)
+    for column in columns:
+        dates.update(filter(_UNCLEAR.fullmatch, _dates(as_text(column, ()).unique())))
+        read = {order: sum(bool(_date(text, order)) for text in dates) for order in _FORMATS}
+        best = [order for order in read if read[order] == max(read.values())]
+        if given or len(best) == 1:
+            break
+    if not dates or given in best:
+        return given
+    if given:
+        raise DataError(f"{where}: the dates are not {given}. Set dates: {best[0]}.")
+    for text in sorted(dates):
+        readings = {order: day for order in best if (day := _date(text, order))}
+        if len(set(readings.values())) > 1:
+            choices = " or ".join(f"dates: {order} for {day}" for order, day in readings.items())
+            raise DataError(f"{where}: {text} can be read in more than one way. Set {choices}.")
+    return best[0]
+
+
+def dated(text: pa.Array) -> pa.Array:
+    """Which cells spell a date, in any order, with or without a time of day."""
+    dates = pc.extract_regex(text, _PARTS).field("date")
+    shaped = dates.filter(pc.match_substring_regex(dates, r"^.{0,12}\d.{0,12}\D.{0,12}\d")).unique()
+    known = [each for each in shaped.to_pylist() if any(_date(each, order) for order in _FORMATS)]
+    return pc.is_in(dates, pa.array(known, pa.string()))
+
+
+def _local(column: pa.Array, zone: str) -> pa.Array:
+    if getattr(column.type, "tz", None):
+        return pc.local_timestamp(column.cast(pa.timestamp("us", zone), safe=False))
+    return column.cast(TIME, safe=False)
+
+
+def _dates(text: pa.Array) -> list[str]:
+    return list(pc.extract_regex(text, _PARTS).field("date").unique().drop_null().to_pylist())
+
+
+@lru_cache(maxsize=2**16)
+def _date(text: str, order: DateOrder | None) -> date | None:
+    if re.fullmatch(r"(19|20)\d{6}", text):
+        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
+    elif re.fullmatch(r"\d\d?\. ?\d\d?\. ?\d{4}", text) and order != "month-first":
+        order = "day-first"
+    words = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text.lower()))
+    if len(words) != 3:
+        return None
+    for spelling in (*_CLEAR_FORMATS, *(_FORMATS.get(order, ()) if order else ())):
+        with suppress(ValueError):
+            return datetime.strptime(" ".join(words).replace("sept ", "sep "), spelling).date()
+    return None
+
+
+def _written(text: pa.Array, zone: str, order: Callable[[], DateOrder | None]) -> pa.Array:
+    parts = pc.extract_regex(text, _PARTS)
+    dates = parts.field("date").dictionary_encode()
+    spelt = dates.dictionary.to_pylist()
+    chosen = order() if any(re.match(r"\d\d?[-/.]\d", each) for each in spelt) else None
+    days = pa.array([_date(each, chosen) for each in spelt], pa.date32()).take(dates.indices)
+
+    def number(part: str) -> pa.Array:
+        return pc.utf8_lpad(parts.field(part), 1, "0").cast(pa.int64()).to_numpy()
+
+    def reads(part: str, pattern: str) -> pa.Array:
+        found = pc.match_substring_regex(parts.field(part), pattern, ignore_case=True)
+        return found.to_numpy(zero_copy_only=False)
+
+    hour = number("hour")
+    hour = hour - 12 * ((hour == 12) & reads("half", ".")) + 12 * reads("half", "pm")
+    east = (60 * number("east") + number("odd")) * (1 - 2 * reads("sign", "-"))
+    seconds = 60 * (60 * hour + number("minute") - east) + number("second")
+    times = pc.add(days.cast(TIME), pa.array(seconds, pa.duration("s"), mask=hour > 23))
+    absolute = _local(times.cast(pa.timestamp("us", "UTC")), zone)
+    return pc.if_else(reads("zone", ".") | reads("sign", "."), absolute, times)
+
+
+def _counted(text: pa.Array, zone: str, order: Callable[[], DateOrder | None]) -> pa.Array:
+    """Unix seconds or milliseconds, and a spreadsheet's days if the pipeline file says so."""
+
+    def microseconds(pattern: str, factor: float) -> pa.Array:
+        numbers = without(text, pc.invert(pc.match_substring_regex(text, pattern)))
+        return pc.round(pc.multiply(numbers.cast(pa.float64()), factor)).cast(pa.int64())
+
+    unix = pc.coalesce(microseconds(r"^1\d{9}(\.\d+)?$", 1e6), microseconds(r"^1\d{12}$", 1e3))
+    times = _local(unix.cast(pa.timestamp("us", "UTC")), zone)
+    serial = microseconds(r"^\d{5}(\.\d+)?$", _MICROSECONDS_A_DAY)
+    if serial.null_count < len(serial) and order() == "spreadsheet":
+        since_1970 = pc.subtract(serial, int(_SPREADSHEET_EPOCH * _MICROSECONDS_A_DAY))
+        return pc.coalesce(times, since_1970.cast(TIME))
+    return times
