@@ -112,3 +112,9 @@ def s3():
                 "AWS_DEFAULT_REGION": "us-east-1",
                 "AWS_EC2_METADATA_DISABLED": "true",
             }
+
+
+if __name__ == "__main__":
+    # Installing ahead keeps two test processes from installing into one folder at once.
+    for name in ("postgres", "redis-server", "minio", "docker-compose"):
+        program(name)

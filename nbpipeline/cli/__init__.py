@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nbpipeline.cli import airflow, models, running, scores
+from nbpipeline.cli import airflow, drafting, models, running, scores
 from nbpipeline.errors import PipelineError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(airflow.demo, running.init, running.run, airflow.up, running.backfill, running.restate),
+    *(airflow.demo, drafting.init, running.run, airflow.up, running.backfill, running.restate),
     *(scores.score, scores.scores, scores.explain, scores.report),
     *(models.models, models.promote, models.rollback, models.compare, models.export, models.prune),
 ):

@@ -88,7 +88,7 @@ def promote(
     """Put a model version live."""
     from nbpipeline.cli.terminal import say
     from nbpipeline.lifecycle import promotion
-    from nbpipeline.stages.run import completed
+    from nbpipeline.stages.inference import completed
     from nbpipeline.stages.scoring import Scorer
     from nbpipeline.store import models as stored
 

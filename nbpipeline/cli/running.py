@@ -8,12 +8,10 @@ import typer
 from nbpipeline.cli.arguments import (
     DryRun,
     File,
-    Out,
     Overwrite,
     day_option,
     now,
     opened,
-    write_text,
 )
 from nbpipeline.errors import ConfigError, NoModelError
 
@@ -23,27 +21,6 @@ if TYPE_CHECKING:
     from nbpipeline.store.records import Stage
 
 First = Annotated[date, day_option("--from", "The first day.")]
-
-
-def init(
-    data: Annotated[str, typer.Argument(help="A file, glob, folder or URL.")],
-    target: Annotated[str, typer.Option(help="The column to predict.", show_default=False)],
-    out: Out,
-    id: Annotated[str | None, typer.Option(help="The column that names each row.")] = None,
-    time: Annotated[str | None, typer.Option(help="The column that dates each row.")] = None,
-    positive: Annotated[str | None, typer.Option(help="The target's value of interest.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
-) -> None:
-    """Draft a pipeline file from your data."""
-    from nbpipeline.cli.terminal import say
-    from nbpipeline.sources.draft import draft
-
-    if out.exists() and not force:
-        raise ConfigError(f"{out} exists already. Name another file, or pass --force.")
-    text = draft(data, target, id=id, time=time, positive=positive, out=out)
-    write_text(out, text)
-    say(text)
-    say(f"Wrote {out}. Check it, then: nbpipeline run {out}", "bold")
 
 
 def run(
@@ -83,13 +60,13 @@ def newest_day(pipeline: "Pipeline", store: "Store") -> date:
     """Yesterday, as in Airflow; or the last day of a source that ends before it."""
     from nbpipeline.cli.terminal import say
     from nbpipeline.sources.reading import available_days
-    from nbpipeline.stages.run import completed
+    from nbpipeline.stages.inference import completed
     from nbpipeline.store import history
 
     yesterday = pipeline.day_of(now())
     if not pipeline.dated:
         return max(yesterday, history.newest_live_day(store) or yesterday)
-    days = available_days(completed(pipeline, store)) or ()
+    days = available_days(completed(pipeline, store, yesterday)) or ()
     newest = max((day for day in days if day <= yesterday), default=yesterday)
     # Once a pipeline runs nightly, a missing day is a fault and must not pass for a success.
     ran = history.newest_live_day(store)

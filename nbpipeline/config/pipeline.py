@@ -141,12 +141,7 @@ class Pipeline(Settings):
     @property
     def dated(self) -> bool:
         """Whether rows belong to days. Otherwise the source is a snapshot."""
-        source = self.source
-        return (
-            bool(self.time)
-            or "{day" in (source.path or "")
-            or ":day" in (source.sql or "").replace("::day", "")
-        )
+        return bool(self.time) or self.source.by_day
 
     @property
     def store_url(self) -> str:

@@ -44,8 +44,8 @@ def repair(run: Run, path: str, train: Callable[[Run], object]) -> None:
 def unrepairable(run: Run, path: str) -> StoreError:
     remedy = "Restore it from a backup"
     if path.startswith(("rows/", "labels/")) or path.endswith(".parquet"):
-        day = _DAY.findall(path)[0]
-        remedy += f", or take the source as it is now: nbpipeline restate {run.given.file.name} --from {day}"
+        restate = f"nbpipeline restate {run.given.file.name} --from {_DAY.findall(path)[0]}"
+        remedy += f", or take the source as it is now with `{restate}`"
     elif path.startswith(("models/", "data/")):
         remedy += ", or put another model live with `nbpipeline promote`"
     return StoreError(

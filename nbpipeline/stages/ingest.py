@@ -4,21 +4,16 @@ from collections.abc import Callable, Collection
 from datetime import date, timedelta
 from functools import partial
 
-from nbpipeline.core.results import Result
 from nbpipeline.errors import ConfigError, DataNotReadyError, NoRowsError
-from nbpipeline.sources.reading import available_days
+from nbpipeline.stages.inference import first_day
 from nbpipeline.stages.readings import Reading
 from nbpipeline.stages.run import Run
-from nbpipeline.store import fingerprint, history
+from nbpipeline.store import history
 from nbpipeline.store.records import Ingested, Revision
 from nbpipeline.store.revisions import ROWS
 
 # A query per empty day is dear, so a database is not asked again about one that is this old.
 SETTLED_AFTER = timedelta(days=7)
-
-
-class _FirstDay(Result):
-    day: date
 
 
 def ingest(run: Run) -> Ingested:
@@ -131,22 +126,14 @@ def _ingest_snapshot(run: Run) -> Ingested:
 
 
 def _first_day(run: Run) -> date:
-    """Where an expanding window starts. Finding it may take a scan, so it is looked up once."""
-    pipeline = run.pipeline
-    path = (
-        f"inferred/first-day-{fingerprint(pipeline.source, pipeline.time, pipeline.timezone)}.json"
-    )
-    if not (first := run.store.find(path, _FirstDay)):
-        days = available_days(pipeline)
-        if days is None:
-            raise ConfigError(
-                f"{pipeline.file}: a query by day cannot tell where its history begins. "
-                "Add `window: 60d`, or `start:` with the first day."
-            )
-        if not days:
-            return run.day
-        run.store.write(path, first := _FirstDay(day=min(days)))
-    return min([first.day, *ROWS.paths(run.store)])
+    """Where an expanding window starts. Restating an earlier day moves it there."""
+    source = run.pipeline.source
+    if source.sql and source.by_day:
+        raise ConfigError(
+            f"{run.pipeline.file}: a query by day cannot tell where its history begins. "
+            "Add `window: 60d`, or `start:` with the first day."
+        )
+    return min([first_day(run.pipeline, run.store) or run.day, *ROWS.paths(run.store)])
 
 
 def _no_rows(run: Run, notes: list[str]) -> Exception:

@@ -116,7 +116,7 @@ def revision_of(
         plain += part.hash_sum
         ordered += part.ordered_hash_sum + read * part.hash_sum
         read += part.read
-    repeated = _repeated_keys(run.store, parts, labels_only) if run.pipeline.id and parts else []
+    repeated = _repeated_keys(run.store, parts if run.pipeline.id else (), labels_only)
     return Revision(
         day=day,
         settings=settings,

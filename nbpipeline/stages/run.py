@@ -8,31 +8,11 @@ from typing import Self, TypeVar, cast
 
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
-from nbpipeline.core.settings import Feature
-from nbpipeline.store import Store, fingerprint
+from nbpipeline.stages.inference import completed
+from nbpipeline.store import Store
 from nbpipeline.store.records import Fitted, Mode, RunRecord
 
 R = TypeVar("R", bound=Result)
-
-
-class _Inferred(Result):
-    features: dict[str, Feature]
-    classes: tuple[str, ...]
-    positive: str | None
-
-
-def completed(pipeline: Pipeline, store: Store) -> Pipeline:
-    """The pipeline with what its file leaves out, inferred once so that it never flips."""
-    deciding = {"source", "labels", "target", "positive", "classes", "id", "time", "weight"}
-    given = pipeline.model_dump(include=deciding | {"features", "derive"}, exclude_defaults=True)
-    path = f"inferred/{fingerprint(given)}.json"
-    if not (inferred := store.find(path, _Inferred)):
-        from nbpipeline.sources.completion import complete
-
-        whole = complete(pipeline)
-        inferred = _Inferred(**{key: getattr(whole, key) for key in _Inferred.model_fields})
-        store.write(path, inferred)
-    return pipeline.model_copy(update=dict(inferred))
 
 
 @dataclass
@@ -66,7 +46,7 @@ class Run:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return completed(self.given, self.store)
+        return completed(self.given, self.store, self.day)
 
     @property
     def day(self) -> date:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nbpipeline.checks.suite import check_settings
 from nbpipeline.core.drift import Counts, Reference
+from nbpipeline.core.model import Oddities
 from nbpipeline.core.results import Result
 from nbpipeline.sources.columns import LABEL
 from nbpipeline.stages.inspection import Inspection
@@ -29,7 +30,7 @@ ALGORITHM = 1
 
 class _Measures(Result):
     drift: Counts
-    oddities: dict[str, dict[str, int]]
+    oddities: Oddities
 
 
 class _ScoredPart(Result):

@@ -14,7 +14,7 @@ from nbpipeline.core.model import Model, Scores
 from nbpipeline.errors import NoModelError
 from nbpipeline.sources.columns import ID
 from nbpipeline.stages.gate import mismatch
-from nbpipeline.stages.run import completed
+from nbpipeline.stages.inference import completed
 from nbpipeline.store import Store, ledger, models
 from nbpipeline.store.records import ModelVersion
 from nbpipeline.store.tables import ROW
@@ -52,9 +52,9 @@ class Scorer:
     def score(self, rows: pa.Table, in_sample: NDArray[np.bool_]) -> tuple[pa.Table, Scores]:
         scores = self.model.score(rows, self.pipeline.reasons)
         predicted = decide(self.model, scores.probabilities, self.pipeline.decision)
-        has_id = self.pipeline.id and ID in rows.column_names
+        name = self.pipeline.id if ID in rows.column_names else None
         columns = {
-            **({self.pipeline.id: rows[ID]} if has_id else {"row": rows[ROW]}),
+            name or "row": rows[ID if name else ROW],
             "prediction": _repeating(predicted, self.model.classes),
             "probability": scores.probability,
             **self._class_columns(scores.probabilities),

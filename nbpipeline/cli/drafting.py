@@ -1,0 +1,61 @@
+"""The command that drafts a pipeline file."""
+
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from nbpipeline.cli.arguments import Out, write_text
+from nbpipeline.errors import ConfigError
+
+Dates = Literal["day-first", "month-first", "year-first", "spreadsheet"]
+
+
+def init(
+    data: Annotated[str, typer.Argument(help="A file, glob, folder or URL.")],
+    target: Annotated[
+        str,
+        Option(help="What to predict: a column, its place (first, last, 3) or a SQL condition."),
+    ],
+    out: Out,
+    id: Annotated[str | None, Option(help="The column that names each row.")] = None,
+    time: Annotated[str | None, Option(help="The column that dates each row.")] = None,
+    positive: Annotated[str | None, Option(help="The target's value of interest.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace an existing file.")] = False,
+    separator: Annotated[str | None, Option(help="One character, tab or space.")] = None,
+    encoding: Annotated[str | None, Option(help="Such as windows-1252 or gbk.")] = None,
+    sheet: Annotated[str | None, Option(help="The workbook's sheet.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
+    dates: Annotated[Dates | None, Option(help="How to read a date such as 03/04/26.")] = None,
+    header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None,
+    skip: Annotated[int | None, Option(help="Lines to pass over at the top.")] = None,
+    missing: Annotated[list[str] | None, Option(help="A word for no value; repeatable.")] = None,
+) -> None:
+    """Draft a pipeline file from your data.
+
+    The options from --separator on are needed only where a message asks for one.
+    """
+    from nbpipeline.cli.terminal import say
+    from nbpipeline.sources.draft import draft
+
+    if out.exists() and not force:
+        raise ConfigError(f"{out} exists already. Name another file, or pass --force.")
+    text = draft(
+        data,
+        target,
+        id=id,
+        time=time,
+        positive=positive,
+        out=out,
+        separator=separator,
+        encoding=encoding,
+        sheet=sheet,
+        decimal=decimal,
+        dates=dates,
+        header=header,
+        skip=skip,
+        missing=missing or None,
+    )
+    write_text(out, text)
+    say(text)
+    say(f"Wrote {out}. Check it, then: nbpipeline run {out}", "bold")
