@@ -44,6 +44,18 @@ class TermInfo(Result):
     likelihood: str
     weight: float
     effect: float
+    note: str = ""
+
+
+class Stability(Result):
+    """The rows of each class within closed windows around one value, narrowest window first."""
+
+    column: str
+    value: float
+    classes: tuple[str, ...]
+    widths: tuple[float, ...]
+    rows: tuple[tuple[float, ...], ...]  # [width][class]
+    stable: bool
 
 
 class Curves(Result):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from nbpipeline.errors import suggest
+from nbpipeline.errors import ConfigError, suggest
 
 Kind = Literal["number", "category", "text"]
 Family = Literal["gaussian", "multinomial", "complement", "bernoulli", "categorical"]
@@ -70,11 +70,29 @@ class Feature(Settings):
             if given not in words:
                 raise ValueError(f"{given!r} is no type or likelihood. {suggest(given, words)}")
             given = {"type" if given in get_args(Kind) else "likelihood": given}
-        if isinstance(given, dict) and "type" not in given:
+        if not isinstance(given, dict):
+            return given
+        if given.get("window") and given.get("likelihood", "auto") in ("auto", "empirical"):
+            given = {**given, "likelihood": "window"}
+        if "type" not in given:
             categorical = given.get("likelihood") == "categorical"
             kind = "text" if "text" in given else "category" if categorical else "number"
             return {**given, "type": kind}
         return given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.type != "number":
+            for key in ("transform", "window", "monotone"):
+                if getattr(self, key):
+                    raise ValueError(f"{key} applies to numbers, not to a {self.type} column.")
+        if self.type == "category" and self.likelihood in ("gaussian", "window"):
+            raise ValueError(f"The {self.likelihood} likelihood applies to numbers only.")
+        if (self.likelihood == "window") != (self.window is not None):
+            raise ValueError("The window likelihood and a width go together, as in {window: 2}.")
+        if self.monotone and self.likelihood not in ("auto", "empirical"):
+            raise ValueError(f"monotone needs the empirical likelihood, not {self.likelihood}.")
+        return self
 
 
 class MEstimate(Settings):
@@ -126,3 +144,18 @@ class Recipe(Settings):
     positive: Label | None = None
     model: ModelSettings = Field(default_factory=ModelSettings)
     balance: Balance = Field(default_factory=Balance)
+
+    def joints(self) -> tuple[tuple[str, ...], ...]:
+        """The groups of columns that each share one table of cells."""
+        joint = self.model.joint
+        groups = (tuple(self.features),) if joint == "all" else joint
+        named = [name for group in groups for name in group]
+        for name in named:
+            if name not in self.features:
+                hint = suggest(name, self.features)
+                raise ConfigError(f"joint names {name!r}, which is not a feature. {hint}")
+            if self.features[name].type == "text" or self.features[name].monotone:
+                raise ConfigError(f"{name!r} cannot be in a joint, as it is text or monotone.")
+            if named.count(name) > 1:
+                raise ConfigError(f"joint names {name!r} twice, which would count it twice.")
+        return tuple(group for group in groups if group)

@@ -1,0 +1,150 @@
+"""ROC AUC and log loss of the default model beside scikit-learn's, on a folder of data sets.
+
+    python benchmarks/accuracy.py FOLDER [--sets churn sms] [--models default boosting]
+
+Each Parquet file holds features, `target` and `fold`. Every model is trained on all folds but one
+and tested on that one, and the folds' figures are averaged. Nothing is tuned to a set.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.special import softmax
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PowerTransformer,
+    StandardScaler,
+)
+
+from nbpipeline import NaiveBayes
+from nbpipeline.estimators.frames import kind_of
+
+NUMBERS = make_column_selector(dtype_include="number")
+CATEGORIES = make_column_selector(dtype_exclude="number")
+
+
+def level_codes(**options):
+    return OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, **options)
+
+
+class MixedNB:
+    """Median imputation, Yeo-Johnson and GaussianNB, joined with CategoricalNB."""
+
+    def fit(self, X, y):
+        gaussian = make_pipeline(SimpleImputer(strategy="median"), PowerTransformer(), GaussianNB())
+        from_zero = FunctionTransformer(lambda codes: codes + 1)
+        categorical = make_pipeline(
+            level_codes(encoded_missing_value=-1), from_zero, CategoricalNB()
+        )
+        parts = (NUMBERS(X), gaussian), (CATEGORIES(X), categorical)
+        self.parts = [(columns, part.fit(X[columns], y)) for columns, part in parts if columns]
+        self.log_prior = np.log(np.bincount(y) / len(y))
+        return self
+
+    def predict_proba(self, X):
+        evidence = [part.predict_log_proba(X[own]) - self.log_prior for own, part in self.parts]
+        return softmax(self.log_prior + sum(evidence), axis=1)
+
+
+def logistic_regression():
+    scaled = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    one_hot = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((scaled, NUMBERS), (one_hot, CATEGORIES))
+    return make_pipeline(columns, LogisticRegression(max_iter=2000))
+
+
+def boosting():
+    # It takes at most 255 levels a column.
+    as_categories = FunctionTransformer(lambda codes: codes.where(codes >= 0).astype("category"))
+    levels = make_pipeline(level_codes(max_categories=250), as_categories)
+    columns = make_column_transformer((levels, CATEGORIES), remainder="passthrough")
+    trees = HistGradientBoostingClassifier(early_stopping=True, random_state=0)
+    return make_pipeline(columns.set_output(transform="pandas"), trees)
+
+
+def on_text(vectorizer, classifier):
+    return make_pipeline(make_column_transformer((vectorizer, 0)), classifier)
+
+
+def characters(vectorizer):
+    return vectorizer(analyzer="char", ngram_range=(1, 3))
+
+
+OURS = {"default": NaiveBayes, "textbook": lambda: NaiveBayes(method="textbook")}
+FOR_TABLES = {"scikit-learn NB": MixedNB, "logistic": logistic_regression, "boosting": boosting}
+FOR_TEXT = {
+    "scikit-learn NB": lambda: on_text(CountVectorizer(), MultinomialNB()),
+    "scikit-learn NB, characters": lambda: on_text(characters(CountVectorizer), MultinomialNB()),
+    "logistic": lambda: on_text(
+        characters(TfidfVectorizer), LogisticRegression(C=10, max_iter=500)
+    ),
+}
+
+
+def measure(make_model, data):
+    """The mean AUC (one against the rest, for over two classes) and log loss of the folds."""
+    X, y = data.drop(columns=["target", "fold"]), pd.factorize(data["target"], sort=True)[0]
+    figures = []
+    for fold in data["fold"].unique():
+        tested = (data["fold"] == fold).to_numpy()
+        found = make_model().fit(X[~tested], y[~tested]).predict_proba(X[tested])
+        ranked = found[:, 1] if found.shape[1] == 2 else found
+        auc = roc_auc_score(y[tested], ranked, multi_class="ovr")
+        figures.append((auc, log_loss(y[tested], found)))
+    return np.mean(figures, axis=0)
+
+
+def is_text(data):
+    features = data.drop(columns=["target", "fold"])
+    return features.shape[1] == 1 and kind_of(pa.array(features.iloc[:, 0])) == "text"
+
+
+def print_table(sets, models):
+    def print_row(name, figures):
+        cells = " | ".join(f"{auc:.4f} / {loss:.3f}" for auc, loss in figures)
+        print(f"| {name} | {cells} |", flush=True)
+
+    print(f"| set | {' | '.join(models)} |\n|{'---|' * (len(models) + 1)}")
+    rows = []
+    for name, data in sets.items():
+        rows.append([measure(make_model, data) for make_model in models.values()])
+        print_row(name, rows[-1])
+    print_row("**mean**", np.mean(rows, axis=0))
+    print()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", help="file names without .parquet; all by default")
+    parser.add_argument("--models", nargs="+", choices=[*{**OURS, **FOR_TABLES, **FOR_TEXT}])
+    given = parser.parse_args()
+    files = sorted(given.folder.glob("*.parquet"))
+    sets = {f.stem: pd.read_parquet(f) for f in files if not given.sets or f.stem in given.sets}
+    if not sets:
+        parser.error(f"{given.folder} holds no such .parquet file.")
+    warnings.filterwarnings("ignore", module="sklearn")
+    for text, peers in (False, FOR_TABLES), (True, FOR_TEXT):
+        models = {**OURS, **peers}
+        models = {name: models[name] for name in given.models or models if name in models}
+        own = {name: data for name, data in sets.items() if is_text(data) == text}
+        if own and models:
+            print_table(own, models)
+
+
+if __name__ == "__main__":
+    main()

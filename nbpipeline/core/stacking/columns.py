@@ -1,0 +1,118 @@
+"""The estimate of each column's or joint's evidence that predicts held-out rows best."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nbpipeline.core import textbook
+from nbpipeline.core.arrays import Floats, ratio
+from nbpipeline.core.balancing import positive_class
+from nbpipeline.core.binning import Tally, tally, tally_joint
+from nbpipeline.core.settings import MEstimate, Recipe
+from nbpipeline.core.stacking import estimates
+from nbpipeline.core.stacking.estimates import Estimate
+from nbpipeline.core.stacking.trial import Trial
+from nbpipeline.core.summary import Summary
+from nbpipeline.core.terms.axes import Axis, Bins
+from nbpipeline.core.terms.table import TableTerm
+from nbpipeline.core.terms.words import WordsTerm
+from nbpipeline.core.text.fitting import fit_textbook
+from nbpipeline.core.transforms import Choice
+from nbpipeline.errors import ConfigError
+
+# Fewer missing values than this are skipped; from this many on, being missing is evidence.
+FEWEST_MISSING = 10
+
+
+class Column(NamedTuple):
+    """A table's counts, in independent observations, and the estimate made of them."""
+
+    axes: tuple[Axis, ...]
+    counts: Floats
+    estimate: Estimate
+
+    def term(self) -> TableTerm:
+        return TableTerm.within_range(self.axes, self.estimate.evidence, self.estimate.likelihood)
+
+    def held_out(self, trial: Trial) -> Floats:
+        return self.estimate.held_out(trial.rows.cells(self.axes), trial.codes, trial.own)
+
+
+class Estimator(NamedTuple):
+    summary: Summary
+    choices: Mapping[str, Choice]
+    recipe: Recipe
+    trial: Trial
+
+    def column(self, name: str) -> Column:
+        """The best estimate that the column's settings allow."""
+        overflowed = getattr(self.summary.columns[name], "overflowed", False)
+        axes, counts = self._observed(tally(self.summary, name), overflowed)
+        axis, wanted = axes[0], textbook.likelihood_of(name, self.recipe)
+        if self.recipe.model.method != "default" or counts[axis.missing].sum() < FEWEST_MISSING:
+            counts[axis.missing] = 0
+        is_ordered = isinstance(axis, Bins) and wanted != "categorical"
+        ordered = axis.inner if is_ordered else axis.inner[:0]
+        best = estimates.smoothed(counts, ordered, self._pseudo_counts(len(axis.inner)))
+
+        if self.recipe.features[name].monotone:
+            best = estimates.monotone(counts, ordered[:: self._direction(name)], best)
+        elif isinstance(axis, Bins) and len(ordered) > 1 and wanted in ("auto", "gaussian"):
+            choice = self.choices[name]
+            if wanted == "gaussian" or choice.normal:
+                bell = self._gaussian(axis, choice, counts, best)
+                best = bell if wanted == "gaussian" or bell.gain > best.gain else best
+        return Column(axes, counts, best)
+
+    def joint(self, names: tuple[str, ...]) -> Column:
+        cells = tally_joint(self.summary, names)
+        return self.cells(cells, "joint", self.summary.joints[names].overflowed)
+
+    def cells(self, cells: Tally, likelihood: str, overflowed: bool = False) -> Column:
+        """The estimate for cells that borrow nothing from each other."""
+        axes, counts = self._observed(cells, overflowed)
+        known, everything = cells.known, counts.copy()
+        counts[:] = 0
+        counts[known] = everything[known]
+        estimate = estimates.smoothed(counts, known[:0], self._pseudo_counts(len(known)))
+        return Column(axes, counts, estimate._replace(likelihood=likelihood))
+
+    def textbook_text(self, name: str) -> WordsTerm:
+        feature, sample = self.recipe.features[name], self.trial.text(name)
+        text = fit_textbook(self.summary.text(name), feature, self.recipe.model, sample)
+        return WordsTerm(column=name, text=text, likelihood=text.likelihood)
+
+    def _observed(self, cells: Tally, overflowed: bool) -> Tally:
+        """In independent observations. What only the sample knows is worth only its rows."""
+        trial = self.trial
+        if not overflowed:
+            return Tally(cells.axes, cells.counts / trial.unit)
+        places = trial.rows.cells(cells.axes) * trial.classes + trial.codes
+        counts = np.bincount(places, trial.weights, cells.counts.size)
+        return Tally(cells.axes, counts.reshape(cells.counts.shape))
+
+    def _pseudo_counts(self, cells: int) -> Sequence[float]:
+        given = self.recipe.model.smoothing
+        if given is None:
+            return estimates.PSEUDO_COUNTS
+        if isinstance(given, MEstimate):
+            given = given.m * (given.p or 1 / max(cells, 1))
+        return [max(given, 1e-3)]
+
+    def _direction(self, name: str) -> int:
+        """1 if the second class must grow likelier as the column rises, and -1 otherwise."""
+        classes = self.summary.classes
+        if len(classes) != 2:
+            raise ConfigError(
+                f"{name!r} cannot be monotone: that needs two classes, not {len(classes)}."
+            )
+        rises = self.recipe.features[name].monotone == "increasing"
+        return 1 if rises == (positive_class(classes, self.recipe) == classes[1]) else -1
+
+    def _gaussian(self, axis: Bins, choice: Choice, counts: Floats, rest: Estimate) -> Estimate:
+        histogram = self.summary.histogram(axis.column)
+        bins, masses = axis.locate(histogram.centres), histogram.weights.sum(axis=1)
+        centres = ratio(np.bincount(bins, masses * histogram.centres), np.bincount(bins, masses))
+        curve = textbook.gaussian(self.summary, axis.column, choice.transform)
+        return estimates.tabulated(curve, centres[1:], counts, rest)

@@ -1,0 +1,47 @@
+"""The sample, set up as a trial for terms that were counted on all rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nbpipeline.core.arrays import Floats, Integers
+from nbpipeline.core.summary import Summary
+from nbpipeline.core.terms.axes import Rows
+from nbpipeline.core.text.fitting import TextSample
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The sample's distinct rows, with weights in three measures.
+
+    `stands_for` adds up to the summary's totals. `weights` is how many independent observations a
+    row is worth, so that neither the unit of the weights nor the sampling rate inflates the
+    evidence; a class's counts are put in that measure by dividing them by its `unit`. `own` is the
+    part of those counts that goes when the row is held out.
+    """
+
+    rows: Rows
+    codes: Integers
+    stands_for: Floats
+    weights: Floats
+    own: Floats
+    unit: Floats
+
+    @classmethod
+    def of(cls, summary: Summary) -> Self:
+        fair, stands_for = summary.drawn
+        codes, each = fair.codes, fair.weights / summary.observations
+        unit = np.bincount(codes, each * stands_for) / np.bincount(codes, stands_for)
+        firsts = np.searchsorted(codes, np.arange(len(unit)))
+        thinning = np.maximum.reduceat(stands_for / fair.weights, firsts)
+        weights = stands_for / (unit * thinning)[codes]
+        return cls(Rows(fair.table), codes, stands_for, weights, each / unit[codes], unit)
+
+    @property
+    def classes(self) -> int:
+        return len(self.unit)
+
+    def text(self, column: str) -> TextSample:
+        counted = self.own * self.unit[self.codes]
+        return TextSample(self.rows.column(column), self.codes, self.stands_for, counted)

@@ -1,0 +1,194 @@
+"""A number column's fine histogram, per class.
+
+Each float is keyed by the integer that sorts as it does, and low bits are dropped until few
+enough buckets are occupied. The buckets therefore depend on the set of values alone, so merges
+agree in any order, and a column with few distinct values is kept exactly.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from nbpipeline.core.arrays import Floats, Integers, Keys, ratio, read_only, sums_by
+from nbpipeline.core.parallel import kernel
+
+_SIGN = np.uint64(1 << 63)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """`weights`, `means` and squared `deviations` are (buckets, classes), in ascending order.
+
+    NaN and infinite values count as `missing`.
+    """
+
+    limit: int
+    shift: int
+    keys: Keys
+    weights: Floats
+    means: Floats
+    deviations: Floats
+    missing: Floats
+
+    @classmethod
+    def of(cls, values: Floats, codes: Integers, weights: Floats, classes: int, limit: int) -> Self:
+        room = min(2 * limit, len(values)) + 1
+        shift = 0
+        while True:
+            keys, cells, missing = _tally(values, codes, weights, classes, shift, room)
+            order = np.argsort(keys)
+            if len(keys) < room:
+                break
+            shift += _bits_to_drop(keys[order], limit)
+        mass, anchors, sums, squares = np.moveaxis(cells[order], 2, 0)
+        offsets = ratio(sums, mass)
+        deviations = np.maximum(squares - sums * offsets, 0)
+        fine = cls(limit, shift, keys[order], mass, anchors + offsets, deviations, missing)
+        return cls.merge([fine])
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        limit, shift = parts[0].limit, max(part.shift for part in parts)
+        keys = np.concatenate([part.keys >> (shift - part.shift) for part in parts])
+        dropped = _bits_to_drop(np.sort(keys), limit)
+        keys, buckets = np.unique(keys >> dropped, return_inverse=True)
+        weights, means, deviations = _pool(
+            buckets,
+            len(keys),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.means for part in parts]),
+            np.concatenate([part.deviations for part in parts]),
+        )
+        missing = np.sum([part.missing for part in parts], axis=0)
+        return cls(limit, shift + dropped, keys, weights, means, deviations, missing)
+
+    def mapped(self, classes: Floats) -> Self:
+        """With class i's rows moved to class j and their weights multiplied by `classes[i, j]`."""
+        weights = self.weights @ classes
+        used = weights.any(axis=1)
+        return replace(
+            self,
+            keys=self.keys[used],
+            weights=weights[used],
+            means=self.means[used] @ (classes > 0),
+            deviations=self.deviations[used] @ classes,
+            missing=self.missing @ classes,
+        )
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The least and the greatest value that each bucket can hold."""
+        lowest = self.keys << self.shift
+        return _value_of(lowest), _value_of(lowest + np.uint64((1 << self.shift) - 1))
+
+    @cached_property
+    def centres(self) -> Floats:
+        """Each bucket's mean over all classes."""
+        shares = ratio(self.weights, self.weights.sum(axis=1, keepdims=True))
+        return read_only(np.clip((shares * self.means).sum(axis=1), *self.bounds))
+
+    @property
+    def whole(self) -> bool:
+        """Whether the values are known to be whole numbers."""
+        return self.shift == 0 and bool((self.centres == np.floor(self.centres)).all())
+
+    def binned(self, bins: Integers, size: int) -> Floats:
+        """The weights summed by each bucket's bin, with the missing values in the last."""
+        counts = sums_by(bins, self.weights, size)
+        counts[-1] += self.missing
+        return counts
+
+    def to_table(self) -> pa.Table:
+        """One row a bucket, after a first row for the settings and the missing values."""
+        blank = np.zeros_like(self.missing)
+        columns = {"key": np.append(np.uint64(self.limit << 8 | self.shift), self.keys)}
+        for name, first in ("weights", self.missing), ("means", blank), ("deviations", blank):
+            cells = np.append(first, getattr(self, name))
+            columns[name] = pa.FixedSizeListArray.from_arrays(cells, len(first))
+        return pa.table(columns)
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> Self:
+        keys = table["key"].to_numpy()
+        weights, means, deviations = (
+            column.chunk(0).values.to_numpy().reshape(len(keys), -1) for column in table.columns[1:]
+        )
+        limit, shift = divmod(int(keys[0]), 1 << 8)
+        return cls(limit, shift, keys[1:], weights[1:], means[1:], deviations[1:], weights[0])
+
+
+def _value_of(keys: Keys) -> Floats:
+    values: Floats = np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+    return values
+
+
+def _bits_to_drop(sorted_keys: Keys, limit: int) -> int:
+    """The fewest low bits to drop so that at most `limit` keys differ."""
+    if len(sorted_keys) <= limit:
+        return 0
+    # Two neighbours stay apart for as long as the highest bit in which they differ is kept.
+    differences = sorted_keys[1:] ^ sorted_keys[:-1]
+    return int(np.partition(differences, -limit)[-limit]).bit_length()
+
+
+@kernel
+def _pool(
+    buckets: Integers, size: int, weights: Floats, means: Floats, deviations: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Chan, Golub and LeVeque's update of weight, mean and squared deviation, bucket by bucket."""
+    pooled = np.zeros((3, size, weights.shape[1]))
+    for row, bucket in enumerate(buckets):
+        for code in range(weights.shape[1]):
+            weight, before = weights[row, code], pooled[0, bucket, code]
+            if weight > 0:
+                gap = means[row, code] - pooled[1, bucket, code]
+                share = weight / (before + weight)
+                pooled[0, bucket, code] += weight
+                pooled[1, bucket, code] += gap * share
+                pooled[2, bucket, code] += deviations[row, code] + before * share * gap * gap
+    return pooled[0], pooled[1], pooled[2]
+
+
+@kernel
+def _tally(
+    values: Floats, codes: Integers, weights: Floats, classes: int, shift: int, room: int
+) -> tuple[Keys, Floats, Floats]:
+    """Keys, cells and missing weights, from one pass that stops once `room` buckets are occupied.
+
+    A cell holds its weight, its first value, and the sums of distances and squared distances from
+    that value, which keep their precision however far from zero it lies.
+    """
+    bits = int(np.log2(room)) + 4
+    slots = np.full(1 << bits, -1, np.int32)
+    keys = np.empty(room, np.uint64)
+    cells = np.zeros((room, classes, 4))
+    missing = np.zeros(classes)
+    used = 0
+    for row in range(len(values)):
+        value, code, weight = values[row] + 0.0, codes[row], weights[row]
+        if not np.isfinite(value):
+            missing[code] += weight
+            continue
+        word = np.float64(value).view(np.int64)
+        key = (np.uint64(word ^ (word >> 63)) ^ (_SIGN & ~np.uint64(word))) >> np.uint64(shift)
+        slot = np.int64(((key ^ (key >> np.uint64(32))) * _GOLDEN) >> np.uint64(64 - bits))
+        while slots[slot] >= 0 and keys[slots[slot]] != key:
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0:
+            slots[slot], keys[used] = used, key
+            used += 1
+            if used == room:
+                break
+        bucket = slots[slot]
+        if cells[bucket, code, 0] == 0:
+            cells[bucket, code, 1] = value
+        distance = value - cells[bucket, code, 1]
+        cells[bucket, code, 0] += weight
+        cells[bucket, code, 2] += weight * distance
+        cells[bucket, code, 3] += weight * distance * distance
+    return keys[:used], cells[:used], missing
