@@ -54,6 +54,13 @@ def test_parts_may_have_different_classes():
     assert merged.amounts.tolist() == [[3, 2, 1]]
 
 
+def test_a_class_scaled_to_nothing_can_be_counted_anew():
+    whole, last = count(TEXTS, CODES), np.flatnonzero(CODES == 2)
+    anew = count([TEXTS[row] for row in last], CODES[last])
+    merged = TextCounts.merge([whole.scaled(np.array([1.0, 1.0, 0.0])), anew])
+    assert merged.to_table() == whole.to_table()
+
+
 def test_chunked_sliced_and_large_strings_count_alike():
     whole = count(TEXTS, CODES)
     padded = pa.array(["left out", *TEXTS], pa.large_string())

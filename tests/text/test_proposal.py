@@ -16,7 +16,7 @@ def centred(evidence):
 
 @pytest.mark.parametrize("tokens", ["characters", "words"])
 def test_held_out_evidence_is_that_of_a_fit_without_the_row(tokens):
-    texts, column = [None, *TEXTS[1:-1], None], feature(tokens=tokens)
+    texts, column = [None, *TEXTS[1:-12], *[None] * 12], feature(tokens=tokens)
     # Rows 0 to 2 weigh the mean, so that leaving one out keeps the unit of the weights.
     weights = np.r_[np.ones(3), np.tile([0.5, 1.5], 298), 1.0]
     held_out = proposal(texts, CODES, column, weights).held_out
@@ -29,10 +29,24 @@ def test_held_out_evidence_is_that_of_a_fit_without_the_row(tokens):
         np.testing.assert_allclose(trust @ held_out[:, row], expected, atol=1e-3)
 
 
-def test_no_component_sees_its_own_label():
+@pytest.mark.parametrize("copies", [1, 3])
+def test_no_component_sees_its_own_label(copies):
     texts, codes = messages(3000, signal=0)
+    texts, codes = texts * copies, np.tile(codes, copies)
     held_out = proposal(texts, codes).held_out
     assert max(roc_auc_score(codes, component[:, 1]) for component in held_out) < 0.54
+
+
+def test_copies_given_as_one_row_are_held_out_like_the_copies():
+    copies = np.r_[3, 20, np.ones(len(TEXTS) - 2)]
+    rows = np.repeat(np.arange(len(TEXTS)), copies.astype(int))
+    texts, codes = [TEXTS[row] for row in rows], CODES[rows]
+    merged = sample(TEXTS, CODES, copies)._replace(copies=copies)
+    np.testing.assert_allclose(
+        propose(count(texts, codes), merged).held_out[:MARGINS, rows],
+        proposal(texts, codes).held_out[:MARGINS],
+        atol=1e-12,
+    )
 
 
 @pytest.mark.parametrize("budget", [margins.TRAINING_BYTES, 15_000])
@@ -46,11 +60,9 @@ def test_token_weights_alone_rank_new_rows(budget, monkeypatch):
     assert roc_auc_score(truth, term.evidence(strings(fresh))[:, 1]) > 0.9
 
 
-def test_row_order_balancing_and_the_unit_of_weights_change_nothing():
+def test_row_order_and_the_unit_of_weights_change_nothing():
     term = evenly_weighted(proposal(TEXTS, CODES))
-    balanced = count(TEXTS, CODES).scaled(np.array([1, 9, 0.1]))
     assert evenly_weighted(proposal(TEXTS[::-1], CODES[::-1])) == term
-    assert evenly_weighted(propose(balanced, sample(TEXTS, CODES))) == term
     assert evenly_weighted(proposal(TEXTS, CODES, weights=np.full(len(TEXTS), 1024.0))) == term
 
 

@@ -5,7 +5,8 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 
 from nbpipeline.core.settings import ModelSettings
-from nbpipeline.core.text.fitting import TextSample, fit_textbook
+from nbpipeline.core.text.fitting import TextSample, fit_textbook, held_out_textbook
+from nbpipeline.core.text.sample import FOLDS
 from nbpipeline.core.text.term import TextTerm
 from tests.text.corpus import count, feature, messages, sample, strings, textbook
 
@@ -55,6 +56,15 @@ def test_scaling_a_class_is_weighting_its_rows(likelihood):
     scaled = fit_textbook(counts, column, ModelSettings(), sample(TEXTS, CODES))
     weighted = textbook(TEXTS, CODES, column, factors[CODES])
     np.testing.assert_allclose(probabilities(scaled), probabilities(weighted))
+
+
+@pytest.mark.parametrize("column", [feature("bernoulli"), feature(counting="tfidf")])
+def test_held_out_evidence_is_that_of_a_fit_on_the_other_folds(column):
+    rows = sample(TEXTS, CODES)
+    held = rows.keys() % FOLDS == 1
+    term = textbook(rows.strings.filter(~held).to_pylist(), CODES[~held], column)
+    evidence = held_out_textbook(count(TEXTS, CODES, column), column, ModelSettings(), rows)
+    np.testing.assert_allclose(evidence[held], term.evidence(rows.strings.filter(held)))
 
 
 def test_the_vocabulary_keeps_the_words_in_most_rows():

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbpipeline.core.arrays import Floats, Integers, Keys
+from nbpipeline.core.arrays import Floats, Integers, Keys, ratio
 from nbpipeline.core.parallel import kernel, map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
@@ -30,6 +30,18 @@ class Totals(Result):
     written: tuple[float, ...]
     blank: tuple[float, ...]
 
+    @classmethod
+    def of(
+        cls, plan: Plan, classes: tuple[str, ...], documents: float, written: Floats, blank: Floats
+    ) -> Self:
+        return cls(
+            plan=plan,
+            classes=classes,
+            documents=round(documents),
+            written=tuple(written.tolist()),
+            blank=tuple(blank.tolist()),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class TextCounts:
@@ -45,8 +57,6 @@ class TextCounts:
     keys: Keys
     documents: NDArray[np.int64]
     amounts: Floats
-    # Balancing, kept apart because the default model smooths by the rows really seen.
-    factors: Floats | float = 1.0
 
     @property
     def plan(self) -> Plan:
@@ -81,7 +91,7 @@ class TextCounts:
 
     @staticmethod
     def merge(parts: Iterable["TextCounts"]) -> "TextCounts":
-        """The sum of one or more parts, as they were before any scaling."""
+        """The sum of one or more parts."""
         waiting: list[TextCounts] = []
         for part in parts:
             if sum(len(held.keys) for held in waiting) > _CAPACITIES_AT_ONCE * part.plan.capacity:
@@ -90,8 +100,34 @@ class TextCounts:
         return _add(waiting)
 
     def scaled(self, factors: Floats) -> Self:
-        """These counts with every row of class c weighing factors[c] times as much."""
-        return replace(self, factors=self.factors * factors)
+        """With class c's weights multiplied by factors[c]. A factor of zero drops its rows."""
+        if (factors == 1).all():
+            return self
+        written, dropped = np.array(self.totals.written), factors == 0
+        share = 1 - ratio(self.amounts @ dropped, self.amounts.sum(axis=1))
+        totals = Totals.of(
+            self.plan,
+            self.classes,
+            self.totals.documents * (1 - written @ dropped / (written.sum() or 1)),
+            written * factors,
+            self.totals.blank * factors,
+        )
+        documents = np.rint(self.documents * share).astype(np.int64)
+        return replace(self, totals=totals, documents=documents, amounts=self.amounts * factors)
+
+    def without(self, part: "TextCounts") -> Self:
+        """These counts less those of some of their own rows, which have the same classes."""
+        numbers = Vocabulary(part.keys).find(self.keys)
+        totals = Totals.of(
+            self.plan,
+            self.classes,
+            self.totals.documents - part.totals.documents,
+            np.subtract(self.totals.written, part.totals.written).clip(0),
+            np.subtract(self.totals.blank, part.totals.blank).clip(0),
+        )
+        documents = self.documents - np.append(part.documents, 0)[numbers]
+        amounts = self.amounts - np.pad(part.amounts, [(0, 1), (0, 0)])[numbers]
+        return replace(self, totals=totals, documents=documents, amounts=amounts.clip(0))
 
     def commonest(self, most: int, min_documents: int = 1) -> Self:
         """Only the `most` tokens that are in most rows. Ties go by key, never by class."""
@@ -143,13 +179,8 @@ def _count(
     counts = np.ones_like(bags.counts) if plan.counting == "presence" else bags.counts
     _tally(bags.offsets, met.numbers, counts, codes, weights, documents, amounts)
     written = bags.letters.written
-    totals = Totals(
-        plan=plan,
-        classes=classes,
-        documents=int(written.sum()),
-        written=tuple(np.bincount(codes, weights * written, len(classes)).tolist()),
-        blank=tuple(np.bincount(codes, weights * ~written, len(classes)).tolist()),
-    )
+    rows = (np.bincount(codes, weights * each, len(classes)) for each in (written, ~written))
+    totals = Totals.of(plan, classes, int(written.sum()), *rows)
     return TextCounts(totals, bags.spelt(met.firsts), bags.keys[met.firsts], documents, amounts)
 
 
@@ -167,13 +198,8 @@ def _add(parts: Sequence[TextCounts]) -> TextCounts:
             amounts[:, column][numbers] += part.amounts[:, own]
             written[column] += part.totals.written[own]
             blank[column] += part.totals.blank[own]
-    totals = Totals(
-        plan=parts[0].plan,
-        classes=classes,
-        documents=sum(part.totals.documents for part in parts),
-        written=tuple(written.tolist()),
-        blank=tuple(blank.tolist()),
-    )
+    rows = sum(part.totals.documents for part in parts)
+    totals = Totals.of(parts[0].plan, classes, rows, written, blank)
     tokens = pa.concat_arrays([part.tokens for part in parts]).take(met.firsts)
     added = TextCounts(totals, tokens, keys.take(met.firsts), documents, amounts)
     return added._take(np.argsort(added.keys)).commonest(totals.plan.capacity)

@@ -13,11 +13,12 @@ from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
 from nbpipeline.core.text.letters import batches
 from nbpipeline.core.text.plan import text_family
-from nbpipeline.core.text.proposal import Proposal, TextSample, propose
+from nbpipeline.core.text.proposal import propose
+from nbpipeline.core.text.sample import FOLDS, TextSample
 from nbpipeline.core.text.term import TextTerm
 from nbpipeline.core.text.vocabulary import Vocabulary
 
-__all__ = ["Proposal", "TextSample", "fit_textbook", "propose"]
+__all__ = ["TextSample", "fit_textbook", "held_out_textbook", "propose"]
 
 
 def fit_textbook(
@@ -31,16 +32,15 @@ def fit_textbook(
     if counts.plan.counting == "tfidf":
         idf = 1 + np.log((1 + counts.totals.documents) / (1 + counts.documents))
         amounts = amounts * _tfidf_per_occurrence(counts, idf, sample)
-    amounts = (amounts * counts.factors).T
     written = blank = np.zeros(len(counts.classes))
     if family == "bernoulli":
-        totals = np.multiply(counts.totals.written, counts.factors)
-        present, absent = bernoulli_log_probabilities(amounts, totals, smoothing)
+        totals = np.array(counts.totals.written)
+        present, absent = bernoulli_log_probabilities(amounts.T, totals, smoothing)
         weights, written = present - absent, absent.sum(axis=1)
     elif family == "complement":
-        weights = complement_weights(amounts, smoothing)
+        weights = complement_weights(amounts.T, smoothing)
     else:
-        weights = log_probabilities(amounts, smoothing)
+        weights = log_probabilities(amounts.T, smoothing)
     return TextTerm(
         likelihood=family,
         plan=counts.plan,
@@ -50,6 +50,22 @@ def fit_textbook(
         weights=weights.tolist(),
         idf=None if idf is None else idf.tolist(),
     )
+
+
+def held_out_textbook(
+    counts: TextCounts, feature: Feature, settings: ModelSettings, sample: TextSample
+) -> Floats:
+    """(rows, classes): each sample row's textbook evidence from a fit without its fold."""
+    evidence = np.zeros((len(sample.codes), len(counts.classes)))
+    folds = sample.keys() % FOLDS
+    for fold in range(FOLDS):
+        held, others = (
+            sample.take(np.flatnonzero(rows)) for rows in (folds == fold, folds != fold)
+        )
+        part = TextCounts.of(held.strings, held.codes, counts.classes, held.counted, counts.plan)
+        term = fit_textbook(counts.without(part), feature, settings, others)
+        evidence[folds == fold] = term.evidence(held.strings)
+    return evidence
 
 
 def _tfidf_per_occurrence(counts: TextCounts, idf: Floats, sample: TextSample) -> Floats:

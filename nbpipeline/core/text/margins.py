@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from nbpipeline.core.arrays import Floats, Keys, Mask
+from nbpipeline.core.arrays import Floats, Integers, Mask
 from nbpipeline.core.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
-from nbpipeline.core.text.letters import Positions, Strings, batches, sizes
+from nbpipeline.core.text.letters import Positions, batches, sizes
+from nbpipeline.core.text.sample import FOLDS, TextSample
 from nbpipeline.core.text.vocabulary import Vocabulary
 
-FOLDS = 4
 PASSES = 4
 COST = 1.0
 # The text that all fits of a fold may read between them, which bounds time and memory.
@@ -26,18 +26,14 @@ TRAINING_BYTES = 4 << 20
 
 
 def fit_margins(
-    strings: Strings,
-    codes: NDArray[np.int64],
-    weights: Floats,
-    keys: Keys,
-    vocabulary: Vocabulary,
-    counts: TextCounts,
+    sample: TextSample, unit: float, vocabulary: Vocabulary, counts: TextCounts
 ) -> NDArray[np.float32]:
-    """(folds, tokens + 1, classes) weights. A row's fold is its key modulo FOLDS."""
+    """(folds, tokens + 1, classes) weights. `unit` is the weight of an average row."""
     classes, plan = len(counts.classes), counts.plan
     labels = [1] if classes == 2 else range(classes)
-    chosen = _affordable(sizes(strings), codes, keys, TRAINING_BYTES // max(len(labels), 1))
-    strings, codes, weights = strings.take(chosen), codes[chosen], weights[chosen]
+    sample = sample.take(_affordable(sample, TRAINING_BYTES // max(len(labels), 1)))
+    strings, codes, weights = sample.strings, sample.codes, sample.counted / unit
+    folds = sample.keys() % FOLDS
     matrix: csr_array = vstack(
         map_items(
             lambda rows: Bags.of(strings[rows], plan).matrix(vocabulary, plan), batches(strings)
@@ -47,7 +43,7 @@ def fit_margins(
 
     def fit(job: tuple[int, int]) -> None:
         fold, label = job
-        rows = np.flatnonzero((keys[chosen] % FOLDS != fold) & (weights > 0))
+        rows = np.flatnonzero((folds != fold) & (weights > 0))
         entries = matrix.indptr, matrix.indices.view(np.uint32)
         inside = codes == label
         reach = _reach(*entries, rows, inside, weights, len(vocabulary) + 1)
@@ -57,17 +53,16 @@ def fit_margins(
     return margins
 
 
-def _affordable(
-    sizes: NDArray[np.int64], codes: NDArray[np.int64], keys: Keys, budget: int
-) -> NDArray[np.intp]:
+def _affordable(sample: TextSample, budget: int) -> Integers:
     """Rows within the budget, small classes first, in an order that only their content decides."""
-    order = np.lexsort((codes, keys))
+    codes, costs = sample.codes, sizes(sample.strings)
+    order = np.lexsort((codes, sample.keys()))
     spent = np.zeros(len(order), np.int64)
     for code in np.unique(codes):
         members = np.flatnonzero(codes[order] == code)
-        spent[members] = np.cumsum(sizes[order[members]])
+        spent[members] = np.cumsum(costs[order[members]])
     turns = np.argsort(spent, kind="stable")
-    return order[np.sort(turns[np.cumsum(sizes[order[turns]]) <= budget])]
+    return order[np.sort(turns[np.cumsum(costs[order[turns]]) <= budget])]
 
 
 @kernel

@@ -13,17 +13,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbpipeline.core.arrays import Floats, Integers, Mask
-from nbpipeline.core.hashing import row_keys
 from nbpipeline.core.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
-from nbpipeline.core.text.letters import Positions, Strings, batches
-from nbpipeline.core.text.margins import FOLDS, fit_margins
+from nbpipeline.core.text.letters import Positions, batches
+from nbpipeline.core.text.margins import fit_margins
+from nbpipeline.core.text.sample import FOLDS, TextSample
 from nbpipeline.core.text.spans import LONGEST_GRAM
 from nbpipeline.core.text.term import TextTerm
 from nbpipeline.core.text.vocabulary import Vocabulary
@@ -33,15 +32,6 @@ MIN_DOCUMENTS = 2
 RARE, COMMON = 10, 100
 RARITIES = 3
 DECIMALS = 4
-
-
-class TextSample(NamedTuple):
-    """Rows that are among those counted. `counted` is the weight that each was counted with."""
-
-    strings: Strings
-    codes: Integers
-    weights: Floats
-    counted: Floats
 
 
 class _Statistics(NamedTuple):
@@ -88,19 +78,19 @@ def propose(counts: TextCounts, sample: TextSample) -> Proposal:
     counts = counts.commonest(plan.vocabulary, MIN_DOCUMENTS)
     unit = sum(counts.totals.written) / counts.totals.documents if counts.totals.documents else 1.0
     statistics, vocabulary = _statistics(counts, unit), Vocabulary(counts.keys)
-    codes, own = sample.codes.astype(np.int64), sample.counted / unit
-    keys = row_keys(pa.table({"text": sample.strings}))
-    margins = fit_margins(sample.strings, codes, own, keys, vocabulary, counts)
-    folds = (keys % FOLDS).astype(np.int64)
+    margins = fit_margins(sample, unit, vocabulary, counts)
+    folds = (sample.keys() % FOLDS).astype(np.int64)
+    removed, copies = sample.removals(len(counts.classes))
+    removed /= unit
     kinds = RARITIES * (LONGEST_GRAM if plan.tokens == "characters" else 1)
-    held_out = np.zeros((len(codes), kinds + 2, len(counts.classes)))
+    held_out = np.zeros((len(folds), kinds + 2, len(counts.classes)))
 
     def hold_out(rows: slice) -> None:
         bags, into = Bags.of(sample.strings[rows], plan), held_out[rows]
         entries = bags.offsets, vocabulary.find(bags.keys)
-        _leave_out(*entries, codes[rows], own[rows], statistics, margins, folds[rows], into)
+        _leave_out(*entries, removed[rows], copies[rows], statistics, margins, folds[rows], into)
         into *= bags.damping[:, None, None]
-        into[:, -1] = _held_out_presence(statistics, bags.letters.written, codes[rows], own[rows])
+        into[:, -1] = _held_out_presence(statistics, bags.letters.written, removed[rows])
 
     map_items(hold_out, batches(sample.strings))
     held_out -= held_out.mean(axis=2, keepdims=True)
@@ -126,10 +116,7 @@ def _presence(written: Floats, blank: Floats) -> Floats:
     return np.asarray(_log_rate(cells, rows, everyone, total) - usual)
 
 
-def _held_out_presence(
-    statistics: _Statistics, written: Mask, codes: NDArray[np.int64], own: Floats
-) -> Floats:
-    removed = np.eye(len(statistics.written))[codes] * own[:, None]
+def _held_out_presence(statistics: _Statistics, written: Mask, removed: Floats) -> Floats:
     has_text = written[:, None]
     with_text, without = _presence(
         np.maximum(statistics.written - removed * has_text, 0),
@@ -160,8 +147,8 @@ _compiled_log_rate, _compiled_rarity = kernel(_log_rate), kernel(_rarity)
 def _leave_out(
     offsets: Positions,
     tokens: Positions,
-    codes: NDArray[np.int64],
-    own: Floats,
+    removed: Floats,
+    copies: Integers,
     statistics: _Statistics,
     margins: NDArray[np.float32],
     folds: NDArray[np.int64],
@@ -169,19 +156,18 @@ def _leave_out(
 ) -> None:
     """Add up each row's tokens, with the row itself taken out of every count."""
     amounts, documents, first_components, written, _ = statistics
-    for row, code in enumerate(codes):
-        all_rows = written.sum() - own[row]
+    for row in range(len(removed)):
+        class_rows = np.maximum(written - removed[row], 0.0)
+        all_rows, left = class_rows.sum(), np.empty(len(written))
         for token in tokens[offsets[row] : offsets[row + 1]]:
-            if token == len(documents) or documents[token] <= MIN_DOCUMENTS:
+            if token == len(documents) or documents[token] - copies[row] < MIN_DOCUMENTS:
                 continue
-            component = first_components[token] + _compiled_rarity(documents[token] - 1)
-            everyone = -own[row]
+            component = first_components[token] + _compiled_rarity(documents[token] - copies[row])
+            everyone = 0.0
             for label in range(len(written)):
-                everyone += amounts[token, label]
-            everyone = max(everyone, 0.0)
+                left[label] = max(amounts[token, label] - removed[row, label], 0.0)
+                everyone += left[label]
             for label in range(len(written)):
-                removed = own[row] if label == code else 0.0
-                amount = max(amounts[token, label] - removed, 0.0)
-                rows = max(written[label] - removed, 0.0)
-                into[row, component, label] += _compiled_log_rate(amount, rows, everyone, all_rows)
+                rate = _compiled_log_rate(left[label], class_rows[label], everyone, all_rows)
+                into[row, component, label] += rate
                 into[row, -2, label] += margins[folds[row], token, label]

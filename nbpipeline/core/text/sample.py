@@ -1,0 +1,51 @@
+"""Rows that were among those counted, and how to take them out again."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from nbpipeline.core.arrays import Floats, Integers, Keys
+from nbpipeline.core.hashing import row_keys
+from nbpipeline.core.text.letters import Strings
+
+FOLDS = 4
+# A text with more copies is a template, which will come again.
+MOST_COPIES_HELD_OUT = 10
+
+
+class TextSample(NamedTuple):
+    """Each row is `copies` equal rows, counted with the weight `counted` between them.
+
+    `weights` is what the row stands for once the sampling rate is undone.
+    """
+
+    strings: Strings
+    codes: Integers
+    weights: Floats
+    counted: Floats
+    copies: Floats | float = 1.0
+
+    def keys(self) -> Keys:
+        """A hash of each text. Modulo FOLDS it is the row's fold, which equal texts share."""
+        return row_keys(pa.table({"text": self.strings}))
+
+    def take(self, rows: Integers) -> Self:
+        copies = np.broadcast_to(self.copies, len(self.codes))
+        arrays = (self.codes, self.weights, self.counted, copies)
+        return type(self)(self.strings.take(rows), *(array[rows] for array in arrays))
+
+    def removals(self, classes: int) -> tuple[Floats, Integers]:
+        """What leaves the counts when a row is held out: weight by class, and documents.
+
+        A few copies of a text go together, as they would otherwise vouch for one another.
+        """
+        _, texts = np.unique(self.keys(), return_inverse=True)
+        own = np.eye(classes)[self.codes] * self.counted[:, None]
+        together = np.zeros_like(own)
+        np.add.at(together, texts, own)
+        copies = np.broadcast_to(self.copies, len(texts))
+        documents = np.bincount(texts, copies).astype(np.int64)[texts]
+        few = documents <= MOST_COPIES_HELD_OUT
+        weights = np.where(few[:, None], together[texts], own / copies[:, None])
+        return weights, np.where(few, documents, 1)
