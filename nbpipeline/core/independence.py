@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 from nbpipeline.core.normality import chosen_rows
 from nbpipeline.core.results import Dependence
 from nbpipeline.core.settings import Recipe

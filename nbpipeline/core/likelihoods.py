@@ -1,21 +1,18 @@
 """The formulas of the five families. The estimators and the model's terms both use these.
 
-Classes run along the first axis of every statistic, and along the last axis of every score.
+Classes run along the first axis of every array.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nbpipeline.core.arrays import Floats, ratio
 from nbpipeline.core.settings import MEstimate
 
-Floats = NDArray[np.float64]
 # Laplace's pseudo-count (one for all levels, or one for each), or the m-estimate.
 Smoothing = float | Floats | MEstimate
 
 # Stands for log 0. Its exponential is exactly 0, yet sums and differences of it stay numbers.
 IMPOSSIBLE = -1e4
-# Keeps the squared distance of an absurd value from a mean finite.
-LARGEST_GAP = 1e100
 
 # A class whose variance is below this share of the column's has, in effect, a single value.
 _SINGLE_VALUE = 1e-9
@@ -42,8 +39,7 @@ def complement_weights(counts: Floats, smoothing: Smoothing, norm: bool = False)
     """
     weights = -log_probabilities(counts.sum(axis=0) - counts, smoothing)
     if norm:
-        totals = weights.sum(axis=1, keepdims=True)
-        weights /= np.where(totals > 0, totals, 1.0)
+        return ratio(weights, weights.sum(axis=1, keepdims=True))
     return weights
 
 
@@ -111,12 +107,3 @@ def gaussian_coefficients(variances: Floats) -> tuple[Floats, Floats]:
     spread = variances > 0
     safe = np.where(spread, variances, 1.0)
     return -0.5 * np.log(2 * np.pi * safe) * spread, 0.5 / safe * spread
-
-
-def gaussian_log_density(values: Floats, means: Floats, variances: Floats) -> Floats:
-    """(rows, classes) log densities of one column. A missing or infinite value is no evidence."""
-    peak, curvature = gaussian_coefficients(variances)
-    gaps = np.clip(values[:, None] - means, -LARGEST_GAP, LARGEST_GAP)
-    densities: Floats = peak - curvature * gaps**2
-    densities[~np.isfinite(values)] = 0.0
-    return densities

@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats, Integers, Mask
 from nbpipeline.core.results import Curves, Quality
-
-Codes = NDArray[np.integer]
 
 # The probability that a loss is charged at when the model gave the true class less.
 SMALLEST_PROBABILITY = 1e-15
@@ -31,7 +28,7 @@ class LossGap(NamedTuple):
 class _Ranking:
     """The positive and negative weight at or above each distinct score, from the highest down."""
 
-    def __init__(self, scores: Floats, positive: NDArray[np.bool_], weights: Floats) -> None:
+    def __init__(self, scores: Floats, positive: Mask, weights: Floats) -> None:
         order = np.argsort(-scores)
         scores, positive, weights = scores[order], positive[order], weights[order]
         ends = np.append(np.flatnonzero(scores[1:] != scores[:-1]), len(scores) - 1)
@@ -68,7 +65,7 @@ def quality(
     positive: str | None,
     labels: pa.Array,
     probabilities: Floats,
-    predicted: Codes,
+    predicted: Integers,
     base_rates: Floats,
     weights: Floats | None = None,
 ) -> Quality:
@@ -138,13 +135,13 @@ def loss_gap(
     return LossGap(a, b, (a - b) / max(float(error), 1e-9))
 
 
-def _codes(labels: pa.Array, classes: Sequence[str]) -> Codes:
+def _codes(labels: pa.Array, classes: Sequence[str]) -> Integers:
     """Each label's index in `classes`, or one past the end."""
     found = pc.index_in(labels, pa.array(classes, pa.string())).fill_null(len(classes))
     return np.asarray(found, dtype=np.intp)
 
 
-def _losses(probabilities: Floats, codes: Codes) -> Floats:
+def _losses(probabilities: Floats, codes: Integers) -> Floats:
     known = codes < probabilities.shape[1]
     given = probabilities[np.arange(len(codes)), codes * known] * known
     losses: Floats = -np.log(np.maximum(given, SMALLEST_PROBABILITY))
@@ -161,7 +158,7 @@ def _effective_rows(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights * weights).sum())
 
 
-def _steps(rising: Floats, count: int) -> NDArray[np.intp]:
+def _steps(rising: Floats, count: int) -> Integers:
     return np.unique(rising.searchsorted(np.linspace(0, rising[-1], count + 1)))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 from nbpipeline.core.results import Normality
 from nbpipeline.core.settings import Recipe
 

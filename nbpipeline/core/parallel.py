@@ -21,8 +21,8 @@ Outcome = TypeVar("Outcome")
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], liberties: set[str]) -> None:
+        self._function, self._liberties = function, liberties
         update_wrapper(self, function)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -32,7 +32,9 @@ class _Kernel:
     def _compiled(self) -> Any:
         import numba
 
-        compiled = numba.njit(self._function, nogil=True, error_model="numpy")
+        compiled = numba.njit(
+            self._function, nogil=True, error_model="numpy", fastmath=self._liberties
+        )
         # If neither the install nor the home folder is writable, each process compiles for itself.
         with suppress(RuntimeError):
             compiled.enable_caching()
@@ -49,7 +51,12 @@ def kernel(function: Function) -> Function:
 
     A kernel takes positional arguments, and may call the other kernels of its module.
     """
-    return cast(Function, _Kernel(function))
+    return cast(Function, _Kernel(function, set()))
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be regrouped into vector lanes. NaN and infinity keep their rules."""
+    return cast(Function, _Kernel(function, {"reassoc", "contract"}))
 
 
 @cache

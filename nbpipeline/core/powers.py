@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 
 # The values of one class, and their weights.
 Points = tuple[Floats, Floats]

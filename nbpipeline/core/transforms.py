@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from nbpipeline.core import normality, powers
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 from nbpipeline.core.powers import Points
 from nbpipeline.core.results import Normality, Result
 from nbpipeline.core.settings import TransformName

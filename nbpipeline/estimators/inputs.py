@@ -5,16 +5,16 @@ it, and each block is checked while it is in the cache.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats, Integers, Mask
 from nbpipeline.core.parallel import map_rows
 from nbpipeline.errors import DataError
 
@@ -23,6 +23,13 @@ Tally = TypeVar("Tally")
 BLOCK_CELLS = 2**18
 MOST_PARTS = 16
 _AS_THEY_ARE = (np.float64, np.float32, np.int64, np.int32)
+_ARROW_NUMBERS = (
+    pa.types.is_floating,
+    pa.types.is_integer,
+    pa.types.is_boolean,
+    pa.types.is_decimal,
+    pa.types.is_null,
+)
 
 
 def is_frame(X: Any) -> bool:
@@ -41,15 +48,27 @@ def column_name(estimator: Any, index: int) -> str:
 
 
 class Numbers:
-    """A table of numbers that an estimator was given. NaN and null are missing."""
+    """A table of numbers that an estimator was given. NaN and null are missing.
 
-    def __init__(self, estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = False) -> None:
+    `reset` records its columns on the estimator. Otherwise they are checked against those
+    recorded: by number, and by name unless the table is not expected to be `named`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Any,
+        *,
+        reset: bool,
+        accept_sparse: bool = False,
+        named: bool = True,
+    ) -> None:
         self._estimator = estimator
-        self.is_sparse = sparse.issparse(X)
-        ready = is_matrix(X) or (is_frame(X) and _all_numbers(X))
-        self.data = X if ready else _converted(estimator, X, accept_sparse)
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        self.data = _numeric(estimator, X, accept_sparse)
+        self.is_sparse = sparse.issparse(self.data)
         self.rows, self.columns = self.data.shape
+        if named or self.columns != estimator.n_features_in_:
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
         self._cells = self.data.nnz if self.is_sparse else self.rows * self.columns
         self.block_rows = max(BLOCK_CELLS * self.rows // max(self._cells, 1), 256)
 
@@ -61,7 +80,18 @@ class Numbers:
             rows = self.data if stop - start == self.rows else self.data.iloc[start:stop]
             return np.asarray(rows.to_numpy(np.float64, na_value=np.nan))
         columns = self.data.slice(start, stop - start).columns
-        return np.array([np.asarray(c.cast(pa.float64(), safe=False)) for c in columns]).T
+        return np.array([_floats(column) for column in columns]).T
+
+    def column(self, index: int) -> Floats:
+        """One whole column of a dense table, which must not contain infinity."""
+        if isinstance(self.data, np.ndarray):
+            values = np.ascontiguousarray(self.data[:, index], dtype=np.float64)
+        elif isinstance(self.data, pd.DataFrame):
+            values = self.data.iloc[:, index].to_numpy(np.float64, na_value=np.nan)
+        else:
+            values = _floats(self.data.column(index))
+        self.refuse_infinity(np.isinf(values)[:, None], np.array([index]))
+        return values
 
     def tallies(
         self, tally: Callable[[Iterator[tuple[int, int]]], Tally], classes: int
@@ -75,53 +105,32 @@ class Numbers:
 
         return map_rows(run, self.rows, max(-(-self.rows // parts), step))
 
-    def refuse_infinity(self, column: int) -> NoReturn:
-        raise DataError(
-            f"{column_name(self._estimator, column)} contains infinity. "
-            "Replace it with a number, or with NaN if the value is unknown."
-        )
-
-    def gaps(self, block: Floats) -> NDArray[np.bool_]:
-        """Where a dense block is missing."""
-        if (infinite := np.isinf(block)).any():
-            self.refuse_infinity(int(infinite.any(axis=0).argmax()))
-        return np.isnan(block)
+    def refuse_infinity(self, infinite: Mask, columns: Integers | None = None) -> None:
+        """Raise if any cell is marked. The last axis runs over `columns`, by default all."""
+        if infinite.any():
+            place = infinite.nonzero()[-1][0]
+            raise DataError(
+                f"{column_name(self._estimator, place if columns is None else columns[place])} "
+                "contains infinity. Replace it with a number, or with NaN if the value is unknown."
+            )
 
 
-def _all_numbers(frame: Any) -> bool:
-    """Whether every column has a number type. Columns that cannot be numbers are refused."""
-    if isinstance(frame, pd.DataFrame):
-        types = list(frame.dtypes)
-        others = {name: t for name, t in zip(frame, types, strict=True) if t.kind not in "fiub"}
-        for name, kind in others.items():
-            if kind.kind != "O" or not _reads_as_numbers(frame[name]):
-                _refuse_type(name, kind)
-        return not others and not any(isinstance(kind, pd.SparseDtype) for kind in types)
-    is_number = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)
-    for field in frame.schema:
-        if not any(
-            test(field.type) for test in (*is_number, pa.types.is_decimal, pa.types.is_null)
-        ):
-            _refuse_type(field.name, field.type)
-    return True
+def _floats(column: pa.Array | pa.ChunkedArray) -> Floats:
+    floats = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+    return np.asarray(floats.to_numpy(zero_copy_only=False))
 
 
-def _reads_as_numbers(column: pd.Series) -> bool:
-    try:
-        column.astype(np.float64)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _refuse_type(name: object, kind: object) -> NoReturn:
-    raise DataError(
-        f"Column {name!r} holds {kind}, not numbers. Encode or drop it, or use NaiveBayes, "
-        "which takes mixed columns."
-    )
-
-
-def _converted(estimator: Any, X: Any, accept_sparse: bool) -> Any:
+def _numeric(estimator: Any, X: Any, accept_sparse: bool) -> Any:
+    """X as an array, a CSR matrix or a table whose columns are all numbers."""
+    if is_matrix(X):
+        return X
+    if is_frame(X) and not isinstance(X, pd.DataFrame):
+        for field in X.schema:
+            if not any(test(field.type) for test in _ARROW_NUMBERS):
+                _refuse_type(field.name, field.type)
+        return X
+    if is_frame(X) and not all(isinstance(kind, pd.SparseDtype) for kind in X.dtypes):
+        return X if all(kind.kind in "fiub" for kind in X.dtypes) else X.apply(_as_numbers)
     return check_array(
         X,
         accept_sparse="csr" if accept_sparse else False,
@@ -129,4 +138,18 @@ def _converted(estimator: Any, X: Any, accept_sparse: bool) -> Any:
         ensure_all_finite=False,
         estimator=estimator,
         input_name="X",
+    )
+
+
+def _as_numbers(column: pd.Series) -> Floats:
+    if column.dtype.kind in "fiubO":
+        with suppress(TypeError, ValueError):
+            return np.asarray(column.astype(object).to_numpy(np.float64, na_value=np.nan))
+    _refuse_type(column.name, column.dtype)
+
+
+def _refuse_type(name: object, kind: object) -> NoReturn:
+    raise DataError(
+        f"Column {name!r} holds {kind}, not numbers. Encode or drop it, or use NaiveBayes, "
+        "which takes mixed columns."
     )

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 from nbpipeline.core.parallel import kernel, map_rows
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.estimators.levels import MISSING, Codes, Levels, class_codes, positions

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 from nbpipeline.core.parallel import kernel
 from nbpipeline.estimators.inputs import Numbers
 from nbpipeline.estimators.levels import Codes
@@ -17,10 +17,8 @@ Cells = NDArray[Any]
 class DenseBlock:
     def __init__(self, table: Numbers, start: int, stop: int) -> None:
         self.cells = table.block(start, stop)
-
-    def column_of(self, marked: Cells) -> int:
-        """The first column with a marked cell."""
-        return int(marked.any(axis=0).argmax())
+        # The column of each place along the last axis of `cells`.
+        self.columns = np.arange(table.columns)
 
     def add_by_class(self, cells: Cells, codes: Codes, weights: Floats, sums: Floats) -> None:
         """Add each row, times its weight, to its class's row of the (classes, columns) `sums`."""
@@ -39,17 +37,14 @@ class SparseBlock:
     def __init__(self, table: Numbers, start: int, stop: int) -> None:
         bounds = table.data.indptr[start : stop + 1]
         self.cells = table.data.data[bounds[0] : bounds[-1]]
-        self._columns = table.data.indices[bounds[0] : bounds[-1]]
+        self.columns = table.data.indices[bounds[0] : bounds[-1]]
         self._bounds = (bounds - bounds[0]).astype(np.uintp)
 
-    def column_of(self, marked: Cells) -> int:
-        return int(self._columns[marked].min())
-
     def add_by_class(self, cells: Cells, codes: Codes, weights: Floats, sums: Floats) -> None:
-        _add_by_class(self._bounds, self._columns, cells, codes, weights, sums)
+        _add_by_class(self._bounds, self.columns, cells, codes, weights, sums)
 
     def add_products(self, cells: Cells, factors: Floats, joint: Floats) -> None:
-        _add_products(self._bounds, self._columns, cells, factors, joint)
+        _add_products(self._bounds, self.columns, cells, factors, joint)
 
 
 Block = DenseBlock | SparseBlock
@@ -60,8 +55,7 @@ def read_block(table: Numbers, start: int, stop: int) -> tuple[Block, Cells | No
     block = (SparseBlock if table.is_sparse else DenseBlock)(table, start, stop)
     if block.cells.dtype.kind != "f" or np.isfinite(block.cells).all():
         return block, None
-    if (infinite := np.isinf(block.cells)).any():
-        table.refuse_infinity(block.column_of(infinite))
+    table.refuse_infinity(np.isinf(block.cells), block.columns)
     missing = np.isnan(block.cells)
     block.cells = np.where(missing, 0.0, block.cells)
     return block, missing

@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_array, validate_data
 
 from nbpipeline.core import likelihoods
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 from nbpipeline.core.parallel import BLOCK_ROWS, kernel, map_items
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.estimators import levels
@@ -205,7 +205,7 @@ def _count(indices: Codes, codes: Codes, weights: Floats | None, counts: Floats)
 def _write_joint(
     places: NDArray[Any], starts: Codes, evidence: Floats, priors: Floats, joint: Floats
 ) -> None:
-    """Add up each cell's row of `evidence`, if the cell is the place of one of its column's levels."""
+    """Add up each cell's row of `evidence`, if the cell is the place of a level in its column."""
     for i in range(len(places)):
         for k in range(len(priors)):
             joint[i, k] = priors[k]

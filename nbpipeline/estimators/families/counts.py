@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbpipeline.core import likelihoods
-from nbpipeline.core.likelihoods import Floats
+from nbpipeline.core.arrays import Floats
 from nbpipeline.errors import DataError
 from nbpipeline.estimators.families.base import NOT_NEGATIVE, DiscreteFamily, Scorer
 from nbpipeline.estimators.families.blocks import Block, Cells, read_block
@@ -41,9 +41,12 @@ class CountFamily(DiscreteFamily):
         if events.size and events.min() < 0:
             raise DataError(
                 f"Negative values in data passed to {type(self).__name__}, which takes counts. "
-                f"{column_name(self, block.column_of(events < 0))} has {events.min()}. "
+                f"{self._first_column(block, events < 0)} has some. "
                 "Use GaussianNB for measurements."
             )
+
+    def _first_column(self, block: Block, marked: Cells) -> str:
+        return column_name(self, block.columns[marked.nonzero()[-1][0]])
 
     def _read(self, X: Any, *, reset: bool) -> Numbers:
         return Numbers(self, X, reset=reset, accept_sparse=True)
@@ -191,7 +194,7 @@ class BernoulliNB(CountFamily):
     def _check_events(self, block: Block, events: Cells) -> None:
         if self.binarize is None and (outside := (events < 0) | (events > 1)).any():
             raise DataError(
-                f"{column_name(self, block.column_of(outside))} has values outside 0 to 1. "
+                f"{self._first_column(block, outside)} has values outside 0 to 1. "
                 "Set binarize to the value above which a cell counts as present."
             )
 

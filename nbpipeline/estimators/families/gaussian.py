@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbpipeline.core import likelihoods
-from nbpipeline.core.likelihoods import Floats
-from nbpipeline.core.parallel import kernel
+from nbpipeline.core.arrays import Floats
+from nbpipeline.core.terms.curve import FARTHEST
 from nbpipeline.errors import ConfigError
 from nbpipeline.estimators.families.base import NOT_NEGATIVE, Family, Scorer, log_priors
+from nbpipeline.estimators.families.gaussian_kernels import accumulate, score
 from nbpipeline.estimators.inputs import Numbers
 from nbpipeline.estimators.levels import Codes
-
-_TILE_ROWS = 256
 
 
 class GaussianNB(Family):
@@ -84,8 +83,10 @@ class GaussianNB(Family):
 
         def write(start: int, stop: int, joint: Floats) -> None:
             block = table.block(start, stop)
-            if _write_joint(block, priors, self.theta_, peaks, curvatures, joint):
-                table.gaps(block)
+            if not score(block, priors, self.theta_, peaks, curvatures, joint):
+                table.refuse_infinity(np.isinf(block))
+                block = block.clip(-FARTHEST, FARTHEST)
+                score(block, priors, self.theta_, peaks, curvatures, joint)
 
         return write
 
@@ -97,18 +98,16 @@ def _measure(
 
     def tally(blocks: Iterator[tuple[int, int]]) -> tuple[Floats, Floats, Floats]:
         sums = np.zeros((classes, 4, table.columns))
-        sums[:, 3] = np.nan
         extremes = np.full((2, table.columns), [[np.inf], [-np.inf]])
         totals = np.zeros(classes)
         for start, stop in blocks:
             block = np.ascontiguousarray(table.block(start, stop))
             each = np.ones(stop - start) if weights is None else weights[start:stop]
-            _accumulate(block, codes[start:stop], each, sums, extremes, totals)
-        if (infinite := (extremes[0] == -np.inf) | (extremes[1] == np.inf)).any():
-            table.refuse_infinity(int(infinite.argmax()))
+            accumulate(block, codes[start:stop], each, sums, extremes, totals)
+        table.refuse_infinity((extremes[0] == -np.inf) | (extremes[1] == np.inf))
         counts, gaps, squares, origins = sums.transpose(1, 0, 2)
         divisors = np.where(counts > 0, counts, 1.0)
-        means = np.where(counts > 0, origins, 0.0) + gaps / divisors
+        means = origins + gaps / divisors
         variances = np.maximum(squares / divisors - (gaps / divisors) ** 2, 0.0)
         return np.array([counts, means, variances]), extremes, totals
 
@@ -126,52 +125,3 @@ def _merged(parts: list[Floats]) -> Floats:
 def _outermost(parts: list[Floats]) -> Floats:
     lowest, highest = np.stack(parts, axis=1)
     return np.array([lowest.min(axis=0), highest.max(axis=0)])
-
-
-@kernel
-def _accumulate(
-    block: Floats, codes: Codes, weights: Floats, sums: Floats, extremes: Floats, totals: Floats
-) -> None:
-    """Sum weights, gaps and squared gaps from each class's first value, which keeps the digits."""
-    for i in range(block.shape[0]):
-        k, weight = np.uintp(codes[i]), weights[i]
-        if weight == 0:
-            continue
-        totals[k] += weight
-        for j in range(block.shape[1]):
-            value, origin = block[i, j], sums[k, 3, j]
-            origin = value if np.isnan(origin) else origin
-            gap = 0.0 if np.isnan(value) else value - origin
-            sums[k, 0, j] += 0.0 if np.isnan(value) else weight
-            sums[k, 1, j] += weight * gap
-            sums[k, 2, j] += weight * gap * gap
-            sums[k, 3, j] = origin
-            extremes[0, j] = value if value < extremes[0, j] else extremes[0, j]
-            extremes[1, j] = value if value > extremes[1, j] else extremes[1, j]
-
-
-@kernel
-def _write_joint(
-    block: Floats, priors: Floats, means: Floats, peaks: Floats, curvatures: Floats, joint: Floats
-) -> int:
-    """Works down tiles of each column, which vectorises. Returns the number of infinite cells."""
-    values = np.empty(_TILE_ROWS)
-    sums = np.empty((len(priors), _TILE_ROWS))
-    infinite = 0
-    for start in range(0, len(block), _TILE_ROWS):
-        tile, out = block[start : start + _TILE_ROWS], joint[start : start + _TILE_ROWS]
-        sums[:] = 0.0
-        for j in range(tile.shape[1]):
-            for i in range(len(tile)):
-                values[i] = tile[i, j]
-            for i in range(len(tile)):
-                infinite += abs(values[i]) == np.inf
-            for k in range(len(priors)):
-                mean, peak, curvature = means[k, j], peaks[k, j], curvatures[k, j]
-                for i in range(len(tile)):
-                    gap = min(abs(values[i] - mean), likelihoods.LARGEST_GAP)
-                    sums[k, i] += 0.0 if np.isnan(values[i]) else peak - curvature * gap * gap
-        for k in range(len(priors)):
-            for i in range(len(tile)):
-                out[i, k] = priors[k] + sums[k, i]
-    return infinite
