@@ -1,14 +1,15 @@
 """Cells as text: categories, ids and messages, the same whatever format held them."""
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 BLANKS = ("", "?", "NULL", "\\N", "#N/A")
 
-_UNTIDY_LEVEL = r"(?i)\.0+$|^(?:true|false)$|\x{a0}"
+_UNTIDY_LEVEL = r"(?i)\.0+$|^(?:true|false)$"
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -59,7 +60,6 @@ def as_category(column: pa.Array, missing: Collection[str]) -> pa.DictionaryArra
             (r"^(-?\d+)\.0+$", r"\1"),
             (r"(?i)^true$", "true"),
             (r"(?i)^false$", "false"),
-            (r"\x{a0}", " "),
         ):
             levels = pc.replace_substring_regex(levels, pattern, spelling)
     tidy = levels.dictionary_encode()
@@ -82,11 +82,16 @@ def without(column: pa.Array, unwanted: pa.BooleanArray) -> pa.Array:
 
 
 def strings(values: Collection[str]) -> pa.StringArray:
-    """A short array of strings. `pa.array` would import pandas, which takes longer than a day."""
+    """A short array of strings. `pa.array` would import pandas, a fifth of a second."""
     text = "\0".join(values).encode()
     offsets = pa.py_buffer(bytes(4) + len(text).to_bytes(4, "little"))
     joined = pa.StringArray.from_buffers(1, offsets, pa.py_buffer(text))
     return pc.split_pattern(joined, "\0").flatten()
+
+
+def dates(days: Iterable[date]) -> pa.Date32Array:
+    """A short array of days, made without pandas too. There must be at least one."""
+    return strings([day.isoformat() for day in days]).cast(pa.date32())
 
 
 def _strings(column: pa.Array) -> pa.StringArray:
@@ -102,9 +107,10 @@ def _strings(column: pa.Array) -> pa.StringArray:
 
 
 def _composed(text: pa.StringArray) -> pa.StringArray:
-    """macOS writes é as e and an accent. Arrow's own normaliser only takes them apart."""
+    """Web pages write no-break spaces, and macOS writes é as an e and an accent."""
     if not pc.string_is_ascii(text).false_count:
         return text
+    text = pc.replace_substring(text, "\xa0", " ")
     apart = pc.match_substring_regex(text, r"[\p{Mn}\x{1160}-\x{11ff}]").fill_null(False)
     joined = [unicodedata.normalize("NFC", value) for value in text.filter(apart).to_pylist()]
     return pc.replace_with_mask(text, apart, pa.array(joined, pa.string()))

@@ -54,7 +54,9 @@ def choose_classes(pipeline: Pipeline, labels: Counter[str]) -> tuple[str, ...]:
     ranked = [label for label, _ in labels.most_common()]
     classes = ranked[:2]
     for label in ranked[2:]:
-        if (labels[label] >= rare or labels.total() < 20) and not class_of(label, ranked[:2]):
+        # Files joined end to end repeat their header.
+        known = class_of(label, ranked[:2]) or plain(label) == plain(pipeline.target)
+        if (labels[label] >= rare or labels.total() < 20) and not known:
             classes.append(label)
     if (default := pipeline.labels and pipeline.labels.default) and not class_of(default, classes):
         classes.append(default)

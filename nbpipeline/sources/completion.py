@@ -1,12 +1,14 @@
 """Filling in what a pipeline file leaves out: features, classes, the positive class and types."""
 
+import re
 from collections import Counter
+from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
-from typing import Any, get_args
+from typing import get_args
 
 from nbpipeline.config import Pipeline
-from nbpipeline.config.source import ColumnType, Source
+from nbpipeline.config.source import Source
 from nbpipeline.core.settings import Feature, Kind
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.sources.cells import readable
@@ -17,6 +19,9 @@ from nbpipeline.sources.names import loose
 from nbpipeline.sources.reading import wanted_from
 from nbpipeline.sources.sample import Sample, take_sample
 from nbpipeline.sources.scope import Column, Computed, looks_like_sql, stored_in
+
+# Plain sums and comparisons treat 12 and 12.0 alike, so their inputs may have fractions later.
+_TELLS_INTEGERS = re.compile(r"//|::|<<|>>|[|&\[]|\w\s*\(|(?i:interval)")
 
 
 def complete(pipeline: Pipeline, day: date | None = None) -> Pipeline:
@@ -35,12 +40,12 @@ class Survey:
 
     def completed(self) -> Pipeline:
         pipeline = self._with_types
+        features = pipeline.features or self._features()
         classes = pipeline.classes or choose_classes(pipeline, self.labels)
         if not 2 <= len(set(classes)) == len(classes) <= MOST_CLASSES:
             raise ConfigError(f"classes needs from 2 to {MOST_CLASSES} different labels.")
         by_count = len(classes) == 2 and not (pipeline.positive or named_positive(classes))
         positive = choose_positive(pipeline, classes, self.labels if by_count else Counter())
-        features = pipeline.features or self._features()
         return pipeline.model_copy(
             update={"features": features, "classes": classes, "positive": positive}
         )
@@ -56,39 +61,35 @@ class Survey:
     @cached_property
     def guesses(self) -> dict[str, Guess]:
         """A guess for each column, stored or derived, that has no other part to play."""
-        pipeline, scope, rows = self._given, self.sample.table.scope, self.sample.rows()
+        pipeline, rows = self._given, self.sample.rows()
         types = {loose(name): kind for name, kind in pipeline.source.types.items()}
-        derived = {loose(name) for name in pipeline.derive}
-        stored = [name for name in scope.names.columns if loose(name) not in derived]
-        roles = [name for name in (pipeline.id, pipeline.time, pipeline.weight) if name]
-        taken = {
-            scope.column(name, "named in the pipeline file") for name in roles if scope.has(name)
-        }
-        guesses = {}
-        for name in (*stored, *pipeline.derive):
-            if name in stored and name not in self.sample.batch.column_names:
-                guesses[name] = Guess("nested", "several columns have this name")
-            elif name.startswith("__") or (pipeline.labels and not scope.has(name)):
-                continue
-            elif (column := scope.column(name, "derived")) in taken or self._tells_target(column):
-                continue
-            else:
-                cells = self.sample.batch[column] if isinstance(column, str) else rows.cells(column)
-                guesses[name] = guess(name, cells, rows.missing, types.get(loose(name)))
+        guesses = dict.fromkeys(self.sample.repeated, Guess("unusable", "several have this name"))
+        for name, column in self._free_columns():
+            cells = self.sample.batch[column] if isinstance(column, str) else rows.cells(column)
+            guesses[name] = guess(name, cells, rows.missing, types.get(loose(name)))
         return guesses
 
+    def _free_columns(self) -> Iterator[tuple[str, Column]]:
+        pipeline, scope = self._given, self.sample.table.scope
+        roles = filter(None, (pipeline.id, pipeline.time, pipeline.weight))
+        taken = {scope.column(name, "a role") for name in roles if scope.has(name)}
+        derived = set(map(loose, pipeline.derive))
+        stored = [name for name in self.sample.batch.column_names if loose(name) not in derived]
+        for name in (*stored, *_derived_in(self.sample)):
+            column = scope.column(name, "derived")
+            if not (name.startswith("__") or column in taken or self._tells_target(column)):
+                yield name, column
+
     def _features(self) -> dict[str, Feature]:
-        kinds: dict[str, Any] = {name: each.kind for name, each in self.guesses.items()}
-        usable = {
-            name: Feature(type=kind) for name, kind in kinds.items() if kind in get_args(Kind)
-        }
+        kinds = {name: each.kind for name, each in self.guesses.items()}
+        usable = [name for name, kind in kinds.items() if kind in get_args(Kind)]
         if not usable:
             why = "".join(f" {name}: {each.note}." for name, each in self.guesses.items())
             raise DataError(
                 f"{self.sample.table.raw.name} has no column to learn from.{why[:500]} "
                 "List the columns and their types in features."
             )
-        return usable
+        return {name: Feature.model_validate(kinds[name]) for name in usable}
 
     def _tells_target(self, column: Column) -> bool:
         return not self._target_inputs.isdisjoint(map(loose, stored_in(column)))
@@ -116,23 +117,29 @@ class Survey:
         return pipeline.model_copy(update=sources)
 
 
+def _derived_in(sample: Sample) -> list[str]:
+    """With two sources, each derived column belongs to the one that has its inputs."""
+    pipeline, scope = sample.table.pipeline, sample.table.scope
+    return [name for name in pipeline.derive if not pipeline.labels or scope.has(name)]
+
+
 def _typed(source: Source, sample: Sample, *, labels: bool) -> Source:
-    table, scope = sample.table, sample.table.scope
-    columns = wanted_from(table, features=False, labels=labels).columns
-    derived = [
-        name for name in table.pipeline.derive if scope.has(name) or not table.pipeline.labels
-    ]
-    columns += [scope.column(name, "derived") for name in derived]
-    given = set(map(loose, source.types))
-    types: dict[str, ColumnType] = dict(source.types)
-    for name in (
-        name for each in columns if isinstance(each, Computed) for name in stored_in(each)
-    ):
+    columns = wanted_from(sample.table, features=False, labels=labels).columns
+    columns += [sample.table.scope.column(name, "derived") for name in _derived_in(sample)]
+    computed = [column for column in columns if isinstance(column, Computed)]
+    exact = {
+        name
+        for each in computed
+        if _TELLS_INTEGERS.search(each.expression)
+        for name in stored_in(each)
+    }
+    given, types = set(map(loose, source.types)), dict(source.types)
+    for name in dict.fromkeys(name for each in computed for name in stored_in(each)):
         cells = sample.batch[name]
         if (
             loose(name) not in given
             and readable(cells)
             and (kind := type_of(cells, source.missing))
         ):
-            types[name] = kind
+            types[name] = "number" if kind == "integer" and name not in exact else kind
     return source.model_copy(update={"types": types})

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.core.settings import Kind
-from nbpipeline.sources.cells import as_category, as_id, as_text
+from nbpipeline.sources.cells import as_category, as_id, as_text, dates
 from nbpipeline.sources.columns import DAY, FILTERED, ID, LABEL, PROBLEM, WEIGHT
 from nbpipeline.sources.labels import as_label
 from nbpipeline.sources.origins import OpenTable
@@ -75,31 +75,24 @@ def typed_batches(
 ) -> Iterator[pa.Table]:
     """The table's rows of `days`, and those that have no day."""
     for rows in raw_rows(table, wanted.columns, wanted.repetitive):
-        dates = None
+        day = None
         if table.origin.day:
-            dates = pa.repeat(table.origin.day, len(rows))
+            day = pa.repeat(dates([table.origin.day])[0], len(rows))
         elif wanted.time:
-            dates = rows.days(wanted.time)
-            if days is not None:
-                rows, dates = _of_days(rows, dates, days)
+            day = rows.days(wanted.time)
+            if days and (kept := pc.or_(pc.is_in(day, dates(days)), day.is_null())).false_count:
+                rows, day = rows.only(kept), day.filter(kept)
         if len(rows):
-            yield _typed(rows, wanted, dates, table.pipeline.classes or ())
+            yield _typed(rows, wanted, day, table.pipeline.classes or ())
 
 
-def _of_days(rows: Rows, dates: pa.Array, days: Collection[date]) -> tuple[Rows, pa.Array]:
-    kept = pc.is_in(dates, pa.array([*days, None], pa.date32()))
-    return (rows.only(kept), dates.filter(kept)) if kept.false_count else (rows, dates)
-
-
-def _typed(
-    rows: Rows, wanted: Wanted, dates: pa.Array | None, classes: tuple[str, ...]
-) -> pa.Table:
+def _typed(rows: Rows, wanted: Wanted, day: pa.Array | None, classes: tuple[str, ...]) -> pa.Table:
     filtered = _filtered(rows, wanted.filter)
     columns = {name: feature_values(rows, *feature) for name, feature in wanted.features.items()}
     if wanted.id:
         columns[ID] = as_id(rows.cells(wanted.id))
-    if dates is not None:
-        columns[DAY] = dates
+    if day is not None:
+        columns[DAY] = day
     if wanted.target:
         columns[LABEL] = as_label(rows.cells(wanted.target), classes, rows.missing)
     if wanted.weight:

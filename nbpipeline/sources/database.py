@@ -13,7 +13,8 @@ import pyarrow as pa
 import sqlalchemy
 from sqlalchemy import exc
 
-from nbpipeline.config.source import Database
+from nbpipeline.config import Pipeline
+from nbpipeline.config.source import Database, Source
 from nbpipeline.errors import ConfigError, PassingError
 from nbpipeline.sources.limits import batch_rows
 from nbpipeline.sources.raw import RawTable, untyped_column
@@ -21,7 +22,7 @@ from nbpipeline.sources.raw import RawTable, untyped_column
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 _LASTING = re.compile(r"authentication|does not exist|access denied|no such|syntax", re.IGNORECASE)
-_MOST_ROWS = 50_000
+_MOST_ROWS = 10_000
 
 
 def _from_environment(connection: str) -> str:
@@ -29,7 +30,7 @@ def _from_environment(connection: str) -> str:
     variable = f"AIRFLOW_CONN_{connection.upper()}"
     if not (given := os.environ.get(variable, "").strip()):
         raise ConfigError(
-            f"The connection {connection!r} is not known outside Airflow. Set {variable} to its URL."
+            f"The connection {connection!r} is unknown outside Airflow. Set {variable} to its URL."
         )
     if not given.startswith("{"):
         return given
@@ -47,8 +48,11 @@ def use_connections(lookup: Callable[[str], str]) -> None:
     _lookup = lookup
 
 
-def engine(settings: Database) -> sqlalchemy.Engine:
-    """An engine that keeps no connection open, so it is safe to fork after and to drop."""
+def engine(settings: Database, pipeline: Pipeline | None = None) -> sqlalchemy.Engine:
+    """An engine that keeps no connection open, so it is safe to fork after and to drop.
+
+    The path of a SQLite file is relative to `pipeline`'s file.
+    """
     try:
         url = sqlalchemy.make_url(_url(settings))
     except ConfigError:
@@ -63,6 +67,8 @@ def engine(settings: Database) -> sqlalchemy.Engine:
         )
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
+    if pipeline and url.get_backend_name() == "sqlite" and url.database and not url.query:
+        url = url.set(database=pipeline.locate(url.database))
     try:
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, hide_parameters=True)
     except (ImportError, exc.ArgumentError):
@@ -87,15 +93,19 @@ def explained(database: sqlalchemy.Engine, doing: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_query(settings: Database, sql: str, day: date | None) -> Iterator[RawTable]:
-    """The result of `sql` with `:day` bound. It is streamed, and nothing is committed."""
+def open_query(source: Source, day: date | None, pipeline: Pipeline) -> Iterator[RawTable]:
+    """The source's query with `:day` bound. It is streamed, and nothing is committed."""
     name = f"The query for {day}" if day else "The query"
     # SQLAlchemy does not see the parameter in `:day::date`.
-    query = sqlalchemy.text(sql.replace(":day::", "(:day)::"))
+    query = sqlalchemy.text((source.sql or "").replace(":day::", "(:day)::"))
     if day:
         query = query.bindparams(sqlalchemy.bindparam("day", day, sqlalchemy.Date))
-    database = engine(settings)
+    database = engine(source, pipeline)
     with explained(database, name), database.connect() as connection:
+        if database.dialect.name == "postgresql":
+            # The server's own zone would otherwise decide on which day a moment falls.
+            zone = sqlalchemy.func.set_config("TimeZone", pipeline.timezone, True)
+            connection.execute(sqlalchemy.select(zone))
         streaming = connection.execution_options(stream_results=True, max_row_buffer=_MOST_ROWS)
         with streaming.execute(query) as result:
             yield _QueryTable(name, result)

@@ -1,12 +1,12 @@
 """The pipeline file that `init` writes: all the guessing, done once and open to correction."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from nbpipeline.config import Pipeline
@@ -17,16 +17,12 @@ from nbpipeline.sources.cells import as_id
 from nbpipeline.sources.classes import named_positive
 from nbpipeline.sources.completion import Survey
 from nbpipeline.sources.conversion import feature_values
+from nbpipeline.sources.guessing import mixes_case
 from nbpipeline.sources.labels import as_label, class_of
 from nbpipeline.sources.leaks import gives_away
 from nbpipeline.sources.reading import available_days
 from nbpipeline.sources.rows import Conventions, Rows
-
-_PLAIN = re.compile(r"(?![\d.]+$)[\w./][\w./'()+ -]*(?<! )")
-_TYPED_BY_YAML = re.compile(
-    r"(?i)null|true|false|yes|no|on|off|[yn]|[\d_.]+(e[-+]?\d+)?|\d+-\d+-\d+"
-)
-_COMMENT_COLUMN = 36
+from nbpipeline.sources.yaml_text import disabled, line, scalar
 
 
 def draft(
@@ -75,12 +71,13 @@ class _Draft:
         self._days = available_days(self._pipeline) if given.dated else None
 
     def lines(self) -> Iterator[str]:
-        yield _line("name", self._pipeline.name)
+        yield line("name", self._pipeline.name)
         yield from self._source()
         yield ""
         yield from self._classes()
         yield from self._roles()
         yield ""
+        yield from self._derive()
         yield from self._features()
 
     def _source(self) -> Iterator[str]:
@@ -102,52 +99,61 @@ class _Draft:
             keys["columns"] = self._survey.sample.table.raw.columns
             notes["columns"] = "the file has no header; rename them here and below"
         if len(keys) == 1:
-            yield _line("source", source.path)
+            yield line("source", source.path)
             return
         yield "source:"
-        yield _line("path", keys.pop("path"), indent=1)
+        yield line("path", keys.pop("path"), indent=1)
         for key, value in keys.items():
-            yield _line(key, value, notes.get(key, ""), indent=1)
+            yield line(key, value, notes.get(key, ""), indent=1)
 
     def _classes(self) -> Iterator[str]:
         pipeline, labels = self._pipeline, self._survey.labels
         classes = pipeline.classes or ()
-        yield _line("target", self._target if isinstance(self._target, str) else pipeline.target)
+        yield line("target", self._target if isinstance(self._target, str) else pipeline.target)
         strays = [label for label in labels if not class_of(label, classes)]
         note = f"too rare to learn, so quarantined: {', '.join(strays[:5])}" if strays else ""
-        yield _line("classes", classes, note)
+        yield line("classes", classes, note)
         if pipeline.positive is not None:
             share = f"{labels[pipeline.positive] / labels.total():.1%} of {labels.total():,} labels"
             sure = self._given.positive or named_positive(classes)
-            yield _line(
+            yield line(
                 "positive", pipeline.positive, share if sure else f"the rarer class: {share}"
             )
 
     def _roles(self) -> Iterator[str]:
         if self._id:
-            yield _line("id", self._id, "" if self._given.id else "differs in every row")
+            yield line("id", self._id, "" if self._given.id else "differs in every row")
         if self._time:
             span = f"{self._days[0]} to {self._days[-1]}" if self._days else ""
-            yield _line("time", self._time, span)
-            yield _line("timezone", "UTC", "where a day begins and ends")
+            yield line("time", self._time, span)
+            yield line("timezone", "UTC", "where a day begins and ends")
         if self._given.dated:
-            yield _line("label_delay", "0d", "how long until a row's label is final")
-            yield "# " + _line("window", "60d", "learn from recent days only", indent=-1)
+            yield line("label_delay", "0d", "how long until a row's label is final")
+            yield disabled("window", "60d", "to learn from recent days only")
         elif times := self._guessed("time"):
-            yield "# " + _line("time", times[0], "to learn from the past and score day by day", -1)
+            yield disabled("time", times[0], "to learn from the past and score day by day")
+
+    def _derive(self) -> Iterator[str]:
+        categories = (each for each in self._values.items() if pa.types.is_dictionary(each[1].type))
+        if mixed := [name for name, values in categories if mixes_case(values.dictionary)]:
+            yield line("derive", None, "these spell a value in several letter cases")
+            for name in mixed:
+                quoted = '"' + name.replace('"', '""') + '"'
+                yield line(name, f"lower({quoted})", indent=1)
+            yield ""
 
     def _features(self) -> Iterator[str]:
         guesses, leaks = self._survey.guesses, self._leaks()
-        yield _line("features", None, "number, category or text")
+        yield line("features", None, "number, category or text")
         for name in self._values:
             if name not in leaks:
-                yield _line(name, guesses[name].kind, guesses[name].note, indent=1)
+                yield line(name, guesses[name].kind, guesses[name].note, indent=1)
         left_out = {name: each.note for name, each in guesses.items() if name not in self._values}
         left_out |= dict.fromkeys(leaks, "gives the target away; is it known in advance?")
         left_out.pop(str(self._id), None)
         if left_out:
             yield "\n# Left out:"
-            yield from (f"#   {_scalar(name)}: {why}" for name, why in left_out.items())
+            yield from (f"#   {scalar(name)}: {why}" for name, why in left_out.items())
 
     def _leaks(self) -> list[str]:
         cells, classes = self._rows.cells(self._target), self._pipeline.classes or ()
@@ -179,24 +185,3 @@ def _seen_from(out: Path, data: str) -> str:
     folder, path = out.absolute().parent, os.path.normpath(Path(data).expanduser().absolute())
     apart = os.path.commonpath([folder, path]) == folder.anchor
     return path if apart else os.path.relpath(path, folder)
-
-
-def _line(key: str, value: object, comment: str = "", indent: int = 0) -> str:
-    """A line of YAML. An indent of -1 makes room for the `# ` that will disable it."""
-    line = f"{'  ' * indent}{_scalar(key)}:{'' if value is None else ' ' + _value(value)}"
-    width = _COMMENT_COLUMN + 2 * min(indent, 0)
-    return f"{line:<{width - 2}}  # {' '.join(comment.split())}" if comment else line
-
-
-def _value(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_scalar(key)}: {each}" for key, each in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_scalar, value))}]"
-    return _scalar(value) if isinstance(value, str) else json.dumps(value)
-
-
-def _scalar(text: str) -> str:
-    if _PLAIN.fullmatch(text) and not _TYPED_BY_YAML.fullmatch(text):
-        return text
-    return json.dumps(text, ensure_ascii=not text.isprintable())

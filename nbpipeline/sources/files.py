@@ -30,7 +30,11 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".xz": lzma.open,
     ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s=]+=\S*")
+_TABLE_LOG = re.compile(r"/(_delta_log|\.hoodie)/|/metadata/[^/]*\.metadata\.json$")
+_LOGIN = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=https://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s=]+=\S*")
+# fsspec reads this far ahead, which is wasted on the columns that are not wanted.
+_READ_AHEAD = 2**20
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class File:
     def open(self) -> Iterator[IO[bytes]]:
         """The file's bytes, unpacked if its name says that it is compressed."""
         with explained(self.name), ExitStack() as stack:
-            stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
+            stream = stack.enter_context(self.filesystem.open(self.path, block_size=_READ_AHEAD))
             yield stack.enter_context(self._unpacked(stream))
 
     @property
@@ -71,7 +75,7 @@ class File:
 
 def shown(text: str) -> str:
     """The text without the passwords and tokens of the URLs in it."""
-    return _CREDENTIALS.sub("", text)
+    return _QUERY.sub(r"\1", _LOGIN.sub("", text))
 
 
 @contextmanager
@@ -98,17 +102,24 @@ def find(location: str) -> list[File]:
     """The files at `location`, in the order of their names."""
     filesystem, path = _filesystem(location)
     with explained(shown(location)):
+        entry = _entry(filesystem, path)
+        if entry and entry["type"] != "directory":
+            return [
+                File(filesystem, path, shown(location), entry["size"] or 0, _partition(path, path))
+            ]
+        matches = {path: entry} if entry else {}
+        if not entry and glob.has_magic(path):
+            matches = filesystem.glob(path, detail=True)
         found: dict[str, Any] = {}
-        if filesystem.isfile(path):
-            size = filesystem.size(path) or 0
-            return [File(filesystem, path, shown(location), size, _partition(path, path))]
-        if filesystem.isdir(path):
-            found = filesystem.find(path, detail=True)
-        elif glob.has_magic(path):
-            for match, details in filesystem.glob(path, detail=True).items():
-                folder = details["type"] == "directory"
-                found |= filesystem.find(match, detail=True) if folder else {match: details}
-    root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if glob.has_magic(path) else path
+        for match, details in matches.items():
+            folder = details["type"] == "directory"
+            found |= filesystem.find(match, detail=True) if folder else {match: details}
+    if any(map(_TABLE_LOG.search, found)):
+        raise DataError(
+            f"{shown(location)} is a Delta, Hudi or Iceberg table, whose files include deleted "
+            "rows. Export its current rows, or read it with sql."
+        )
+    root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if not entry else path
     return [
         File(filesystem, file, _name(location, file), details["size"], _partition(file, root))
         for file, details in sorted(found.items())
@@ -146,6 +157,14 @@ def _filesystem(location: str) -> tuple[Any, str]:
     except (ImportError, ValueError) as error:
         raise ConfigError(shown(f"{location} cannot be opened: {error}.")) from None
     return filesystem, path
+
+
+def _entry(filesystem: Any, path: str) -> Any:
+    """`isfile` would take a refused login for a missing file."""
+    try:
+        return filesystem.info(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def _name(location: str, path: str) -> str:

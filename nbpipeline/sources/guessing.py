@@ -13,7 +13,7 @@ from nbpipeline.sources.cells import as_text, decoded, readable
 from nbpipeline.sources.numbers import numeric
 from nbpipeline.sources.times import dated
 
-Unusable = Literal["id", "time", "empty", "nested"]
+LeftOut = Literal["id", "time", "unusable"]
 
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "no", "nr", "number", "phone", "编号"}
 _CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "postal", "mcc", "sku", "plz"}
@@ -24,7 +24,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 class Guess(NamedTuple):
     """`note` says why, where that is not plain."""
 
-    kind: Kind | Unusable
+    kind: Kind | LeftOut
     note: str = ""
 
 
@@ -46,10 +46,12 @@ def type_of(column: pa.Array, missing: Collection[str]) -> ColumnType | None:
 def guess(name: str, column: pa.Array, missing: Collection[str], given: ColumnType | None) -> Guess:
     """How to model a column, or why it cannot be."""
     if not readable(column):
-        return Guess("nested", "holds nested or binary values")
+        return Guess("unusable", "holds nested or binary values")
+    if pa.types.is_floating(column.type) and _has_fractions(column[:100]) and not given:
+        return Guess("number")
     text = as_text(column, missing).drop_null()
     if not len(text):
-        return Guess("empty", "has no values")
+        return Guess("unusable", "has no values")
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+", name) or [""]
     last_word, levels = words[-1].lower(), text.unique()
     match given or type_of(column, missing):
@@ -60,6 +62,17 @@ def guess(name: str, column: pa.Array, missing: Collection[str], given: ColumnTy
             return _whole_numbers(last_word, text, levels) if whole else Guess("number")
         case _:
             return _words(last_word, text, levels)
+
+
+def mixes_case(levels: pa.Array) -> bool:
+    """Whether some level is also spelt in another letter case. Single letters may mean that."""
+    words = levels.filter(pc.greater(pc.utf8_length(levels), 1))
+    return len(pc.utf8_lower(words).unique()) < len(words)
+
+
+def _has_fractions(numbers: pa.Array) -> bool:
+    numbers = numbers.cast(pa.float64())
+    return bool(pc.less(pc.floor(numbers), numbers).true_count)
 
 
 def _spelt_type(levels: pa.Array, counts: pa.Array) -> ColumnType | None:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from nbpipeline.errors import DataError, suggest
 
+TARGET = "the target"
+
 
 def loose(name: str) -> str:
     """The name without letter case, spaces or joining marks: `Plan Type` equals `plan_type`."""
@@ -48,7 +50,7 @@ class Names:
 
     def absent(self, name: str, role: str) -> DataError:
         """The error for a column that is not there."""
-        if self.columns and self.columns[-1] == numbered(len(self.columns)) != self.columns[0]:
+        if list(self.columns[:2]) == [numbered(1), numbered(2)] and role == TARGET:
             hint = (
                 "It seems to have no header row. Name the target by its position: first, last "
                 f"or a number from 1 to {len(self.columns)}. If it has a header, set header: true."

@@ -1,5 +1,6 @@
 """The files or queries that make up a source, each opened as a table with named columns."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from nbpipeline.sources import files
 from nbpipeline.sources.formats import open_file
 from nbpipeline.sources.names import Names, loose
 from nbpipeline.sources.raw import RawTable
-from nbpipeline.sources.scope import Scope
+from nbpipeline.sources.scope import Scope, looks_like_sql
+
+_NAME_IN_SQL = re.compile(r"'[^']*'|([^\W\d]\w*)")
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,10 @@ class Origin:
 
     def _raw(self, pipeline: Pipeline) -> AbstractContextManager[RawTable]:
         if self.file:
-            named = (pipeline.target, pipeline.id, pipeline.time, *(pipeline.features or ()))
-            return open_file(self.file, self.source, {loose(name) for name in named if name})
+            return open_file(self.file, self.source, _expected_names(pipeline))
         from nbpipeline.sources.database import open_query
 
-        return open_query(self.source, self.source.sql or "", self.day)
+        return open_query(self.source, self.day, pipeline)
 
 
 class OpenTable:
@@ -94,3 +96,10 @@ def absent(pipeline: Pipeline, source: Source) -> DataNotReadyError:
         return DataNotReadyError("The query gives no rows. Check it, or wait for the data.")
     location = files.shown(pipeline.locate(source.path))
     return DataNotReadyError(f"There is no data at {location}. Check the path, or wait for it.")
+
+
+def _expected_names(pipeline: Pipeline) -> set[str]:
+    names = [pipeline.target, pipeline.id, pipeline.time, *(pipeline.features or ())]
+    if looks_like_sql(pipeline.target):
+        names += _NAME_IN_SQL.findall(pipeline.target)
+    return {loose(name) for name in names if name}

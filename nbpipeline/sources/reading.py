@@ -128,7 +128,7 @@ def wanted_from(table: OpenTable, *, features: bool, labels: bool) -> Wanted:
 def _origins(pipeline: Pipeline, source: Source, days: Collection[date] | None) -> Iterator[Origin]:
     for origin in origins(pipeline, source, days):
         dated = with_folder_day(pipeline, origin)
-        if days is None or dated.day is None or dated.day in days:
+        if days is None or (dated.day in days if dated.day else days):
             yield dated
 
 

@@ -1,6 +1,7 @@
 """A batch of raw rows, whose columns are given types as they are asked for."""
 
 from collections.abc import Callable
+from datetime import date
 from functools import cached_property
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from nbpipeline.config.source import ColumnType, DateOrder
 from nbpipeline.errors import ConfigError, DataError
-from nbpipeline.sources.cells import as_text, decoded, is_text, readable, without
+from nbpipeline.sources.cells import as_text, dates, decoded, is_text, readable, without
 from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.guessing import type_of
 from nbpipeline.sources.limits import MOST_CELL_BYTES
@@ -19,6 +20,9 @@ from nbpipeline.sources.scope import Column, Computed
 from nbpipeline.sources.times import as_time, date_order
 
 _SHOWN_CHARACTERS = 60
+_NO_DATE = "is not a date (for day numbers such as 45292, set dates: spreadsheet)"
+# Databases write 0001-01-01, 1900-01-01 and 9999-12-31 for "no date".
+_FIRST_DAY, _LAST_DAY = dates([date(1900, 1, 2), date(2199, 12, 31)])
 
 
 class Conventions:
@@ -41,7 +45,7 @@ class Conventions:
 
     def order(self, column: Column, cells: pa.Array) -> DateOrder | None:
         name = column if isinstance(column, str) else column.key
-        if not self.orders.get(name):
+        if name not in self.orders or not (self.orders[name] or isinstance(column, str)):
             # A table in date order may not reach the 13th of a month in its first batch.
             whole = self.table.rescan(column) if isinstance(column, str) else [cells]
             where = f"{self.table.raw.name}, column {name!r}"
@@ -94,11 +98,14 @@ class Rows:
     def times(self, column: Column) -> pa.Array:
         cells = self.cells(column)
         times, unread = as_time(cells, self._zone, lambda: self._conventions.order(column, cells))
-        self._note(column, unread, "is not a date; dates says how dates are written")
+        self._note(column, unread, _NO_DATE)
         return times
 
     def days(self, column: Column) -> pa.Array:
         days = self.times(column).cast(pa.date32())
+        odd = pc.or_(pc.less(days, _FIRST_DAY), pc.greater(days, _LAST_DAY))
+        self._note(column, odd, "stands for no date")
+        days = without(days, odd)
         if days.null_count:
             self._add(
                 days.is_null(), lambda _: f"{_name(column)} is missing, so the row has no day"

@@ -1,11 +1,9 @@
 """The first rows of a source, from which its columns' types are guessed."""
 
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
-
 
 import pyarrow as pa
 
@@ -14,12 +12,12 @@ from nbpipeline.config.source import Source
 from nbpipeline.errors import DataError
 from nbpipeline.sources.cells import as_text, decoded, readable
 from nbpipeline.sources.columns import PROBLEM
-from nbpipeline.sources.limits import batch_rows
-from nbpipeline.sources.names import loose
+from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
+from nbpipeline.sources.names import Names
 from nbpipeline.sources.origins import OpenTable, absent, origins
 from nbpipeline.sources.rows import Conventions, Rows
 
-_MOST_FILES = 50
+_MOST_BATCHES = 60
 _QUERIED_DAYS = 30
 
 
@@ -31,6 +29,11 @@ class Sample:
     batch: pa.RecordBatch
     whole: bool
 
+    @property
+    def repeated(self) -> list[str]:
+        """The names that several columns share, and that `batch` therefore lacks."""
+        return [name for name, count in Counter(self.table.raw.columns).items() if count > 1]
+
     def rows(self) -> Rows:
         return Rows(Conventions(self.table, self.batch), self.batch)
 
@@ -39,62 +42,58 @@ def days_to_ask(pipeline: Pipeline, source: Source, day: date | None) -> list[da
     """Files can be listed, but a query with `:day` must be given days: those before `day`."""
     if source.path or not source.by_day:
         return None
+    span = [timedelta(days=n) for n in range(_QUERIED_DAYS)]
     if day:
-        last = day - timedelta(days=pipeline.label_delay)
-        return [last - timedelta(days=n) for n in range(_QUERIED_DAYS)]
-    return pipeline.start and [pipeline.start + timedelta(days=n) for n in range(_QUERIED_DAYS)]
+        return [day - timedelta(days=pipeline.label_delay) - back for back in span]
+    return [pipeline.start + ahead for ahead in span] if pipeline.start else None
 
 
 def take_sample(pipeline: Pipeline, source: Source, day: date | None) -> Sample:
-    first: OpenTable | None = None
-    names: list[str] = []
-    batches: list[dict[str, pa.Array]] = []
-    rows, name = 0, None
-    for count, origin in enumerate(origins(pipeline, source, days_to_ask(pipeline, source, day))):
+    tables: list[OpenTable] = []
+    batches: list[pa.RecordBatch] = []
+    empty = None
+    for origin in origins(pipeline, source, days_to_ask(pipeline, source, day)):
         with origin.open(pipeline) as table:
-            name, own = table.raw.name, distinct_columns(table.scope.names.columns)
-            for batch in table.batches(own):
-                if first is None:
-                    first, names = table, own
-                batches.append(_sound_cells(batch, own))
-                rows += batch.num_rows
-                if rows >= batch_rows(len(names)) or count >= _MOST_FILES:
-                    return Sample(first, _joined(batches, names), whole=False)
-    if first is None:
-        raise (
-            DataError(f"{name} has no rows. Check the export.")
-            if name and source.path
-            else absent(pipeline, source)
-        )
-    return Sample(first, _joined(batches, names), whole=True)
+            empty = origin.file and DataError(f"{origin.file.name} has no rows. Check the export.")
+            counts = Counter(table.scope.names.columns)
+            names = [name for name, count in counts.items() if count == 1]
+            for batch in table.batches(names):
+                tables.append(table)
+                batches.append(_sound_rows(batch, table.raw.name).select(names))
+                if _enough(batches):
+                    return Sample(tables[0], _joined(batches), whole=False)
+    if not tables:
+        raise empty or absent(pipeline, source)
+    return Sample(tables[0], _joined(batches), whole=True)
 
 
-def distinct_columns(columns: Collection[str]) -> list[str]:
-    """The columns whose name no other has."""
-    counts = Counter(columns)
-    return [name for name in columns if counts[name] == 1]
+def _enough(batches: list[pa.RecordBatch]) -> bool:
+    return (
+        len(batches) >= _MOST_BATCHES
+        or sum(batch.num_rows for batch in batches) >= batch_rows(batches[0].num_columns)
+        or sum(batch.nbytes for batch in batches) >= BATCH_BYTES
+    )
 
 
-def _sound_cells(batch: pa.RecordBatch, names: list[str]) -> dict[str, pa.Array]:
+def _sound_rows(batch: pa.RecordBatch, table: str) -> pa.RecordBatch:
     """The cells of a broken line may be in the wrong columns, so they tell nothing."""
-    if PROBLEM in batch.column_names:
-        sound = batch.filter(batch[PROBLEM].is_null())
-        if 2 * sound.num_rows < batch.num_rows:
-            raise DataError(f"Most rows cannot be read: {batch[PROBLEM].drop_null()[0]}")
-        batch = sound
-    return {loose(name): batch[name] for name in names} | {name: batch[name] for name in names}
+    if PROBLEM not in batch.column_names:
+        return batch
+    problems = batch[PROBLEM].drop_null()
+    if len(problems) > max(1, batch.num_rows / 2):
+        raise DataError(f"Most rows of {table} cannot be read. The first: {problems[0]}")
+    return batch.filter(batch[PROBLEM].is_null())
 
 
-def _joined(batches: list[dict[str, pa.Array]], names: list[str]) -> pa.RecordBatch:
-    columns = {}
-    for name in names:
-        lacking = (pa.nulls(len(next(iter(batch.values())))) for batch in batches)
-        parts = [
-            batch.get(name, batch.get(loose(name), nulls))
-            for batch, nulls in zip(batches, lacking, strict=True)
-        ]
-        columns[name] = _concatenated([decoded(part) for part in parts])
-    return pa.record_batch(columns)
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """The first batch's columns, with the values that any of the batches has for them."""
+    parts: dict[str, list[pa.Array]] = {name: [] for name in batches[0].column_names}
+    for batch in batches:
+        names = Names(batch.column_names, "The source")
+        for name, cells in parts.items():
+            own = names.find(name)
+            cells.append(decoded(batch[own]) if own else pa.nulls(batch.num_rows))
+    return pa.record_batch({name: _concatenated(cells) for name, cells in parts.items()})
 
 
 def _concatenated(parts: list[pa.Array]) -> pa.Array:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from nbpipeline.sources.names import Names, loose
+from nbpipeline.sources.names import TARGET, Names, loose
 
 _SQL = re.compile(r"""[<>=("~]|::|^not |^case | (is|in|i?like|between|and|or) """, re.IGNORECASE)
 
@@ -68,11 +68,11 @@ class Scope:
     def target(self, text: str) -> Column:
         """The target: a column's name, its position, or an expression."""
         if self._is_name(text):
-            return self.column(text, "the target")
+            return self.column(text, TARGET)
         if placed := self.names.at(text):
             return placed
         if not looks_like_sql(text):
-            raise self.names.absent(text, "the target")
+            raise self.names.absent(text, TARGET)
         return self.expression(text, "target")
 
     def _is_name(self, text: str) -> bool:

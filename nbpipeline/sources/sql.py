@@ -77,7 +77,7 @@ def _first_line(error: Exception) -> str:
 
 def _parse(expression: str, key: str) -> Node:
     """The expression's syntax tree. Parsing it bare and in brackets shows that it is only one."""
-    trees = []
+    trees: list[Node] = []
     for query in (f"SELECT {expression}", f"SELECT ({expression}\n)"):
         ((text,),) = _connection().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
         parsed = json.loads(text)
@@ -90,8 +90,7 @@ def _parse(expression: str, key: str) -> Node:
                 "in double quotes if it has spaces, and text in single quotes."
             )
         trees += selected
-    tree: Node = trees[-1]
-    return tree
+    return trees[-1]
 
 
 def _children(node: Any) -> Iterator[Node]:
@@ -136,11 +135,11 @@ def _function_refusal(name: str) -> str | None:
     for kind, _, definition in forms:
         if kind == "macro" and (inner := next(_refusals(_parse(definition, name)), None)):
             return f"is made of others, and {inner}"
-    if name in _ZONED or any(
-        kind == "macro" or state == "CONSISTENT" and kind == "scalar" for kind, state, _ in forms
-    ):
+    kinds = {kind for kind, _, _ in forms}
+    steady = any(form[:2] == ("scalar", "CONSISTENT") for form in forms)
+    if steady or "macro" in kinds or name in _ZONED:
         return None
-    return _UNSTEADY if any(kind == "scalar" for kind, _, _ in forms) else _OTHER_ROWS
+    return _UNSTEADY if "scalar" in kinds else _OTHER_ROWS
 
 
 @cache

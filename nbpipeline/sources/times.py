@@ -17,8 +17,9 @@ TIME = pa.timestamp("us")
 
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?(?P<date>.*?)"
-    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)? *"
-    r"(?P<half>[ap]m)? *(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<odd>\d\d)?)?)?$"
+    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
+    r" *(?P<half>[ap]m)? *(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<odd>\d\d)?)?)?$"
 )
 _CLEAR_FORMATS = (
     "%Y %m %d",
@@ -131,7 +132,9 @@ def _written(text: pa.Array, zone: str, order: Callable[[], DateOrder | None]) -
     hour = hour - 12 * ((hour == 12) & reads("half", ".")) + 12 * reads("half", "pm")
     east = (60 * number("east") + number("odd")) * (1 - 2 * reads("sign", "-"))
     seconds = 60 * (60 * hour + number("minute") - east) + number("second")
-    times = pc.add(days.cast(TIME), pa.array(seconds, pa.duration("s"), mask=hour > 23))
+    fraction = pc.utf8_rpad(parts.field("fraction"), 6, "0").cast(pa.int64()).to_numpy()
+    clock = pa.array(seconds * 10**6 + fraction, pa.duration("us"), mask=hour > 23)
+    times = pc.add(days.cast(TIME), clock)
     absolute = _local(times.cast(pa.timestamp("us", "UTC")), zone)
     return pc.if_else(reads("zone", ".") | reads("sign", "."), absolute, times)
 

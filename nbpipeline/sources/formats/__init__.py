@@ -1,6 +1,7 @@
 """One reader per file format. Each gives the cells as the file has them."""
 
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,8 @@ from nbpipeline.sources.files import File
 from nbpipeline.sources.raw import RawTable
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_JSON_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -32,7 +35,7 @@ def open_file(file: File, reading: Reading, expected: Collection[str]) -> Iterat
             from nbpipeline.sources.formats.workbook import SheetTable
 
             yield SheetTable(file.name, stream.read(), reading, expected)
-        elif start[:64].translate(None, b" \t\r\n").startswith((b'{"', b"[{", b"{}")):
+        elif _JSON_START.match(start) or _JSON_NAME.search(file.name):
             from nbpipeline.sources.formats.json_lines import JsonLinesTable
 
             yield JsonLinesTable(file.name, stream, reading)

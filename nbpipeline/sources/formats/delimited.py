@@ -5,7 +5,7 @@ a cell goes to the `csv` module, which is slower but says on which line the trou
 """
 
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
@@ -33,7 +33,7 @@ class DelimitedTable(RawTable):
         self, name: str, stream: IO[bytes], reading: Reading, expected: Collection[str]
     ) -> None:
         self._lines = Lines(name, stream, reading.encoding)
-        top = list(islice(self._lines, reading.skip, reading.skip + TOP_ROWS))
+        top = self._lines.top(reading.skip, TOP_ROWS)
         self._dialect = _dialect_of(top, reading, expected)
         records = list(self._dialect.records(top, iter(self._lines)))
         header = find_header([record.cells for record in records], reading, expected, name)

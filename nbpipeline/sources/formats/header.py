@@ -43,10 +43,14 @@ def find_header(
     at = _likeliest(filled, expected)
     below = [row for index, row in filled.items() if index > at]
     named = reading.header
-    if named is None:
-        named = not reading.columns and _names_columns(filled[at], below, expected)
-    given = list(reading.columns or (filled[at] if named else [""] * width))
-    if reading.columns and len(given) != width:
+    if named is None and reading.columns:
+        named = 2 * matches(filled[at], set(map(loose, reading.columns))) > len(reading.columns)
+    elif named is None:
+        named = _names_columns(filled[at], below, expected)
+    # A header that was found, and not declared, may have its columns in another order.
+    renamed = reading.columns if reading.header or not named else None
+    given = list(renamed or (filled[at] if named else [""] * width))
+    if renamed and len(given) != width:
         raise DataError(f"{table} has {width} columns, but columns lists {len(given)} names.")
     names = [
         " ".join(name.split()) or numbered(n) for n, name in enumerate(_fitted(given, below), 1)

@@ -20,8 +20,8 @@ class JsonLinesTable(RawTable):
 
     def __init__(self, name: str, stream: IO[bytes], reading: Reading) -> None:
         self._lines_read = 0
-        self._blocks = map(self._parse, Lines(name, stream, reading.encoding or "utf-8").blocks())
-        self._first = rows, problems = next(self._blocks)
+        self._blocks = map(self._parse, Lines(name, stream, reading.encoding).blocks())
+        self._first = rows, problems = next(self._blocks, ([], []))
         if all(problems):
             raise DataError(
                 f"{name} is not JSON Lines. Save it with one whole object on each line."

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import IO
 
 from nbpipeline.errors import DataError
@@ -11,6 +12,7 @@ from nbpipeline.sources.limits import MOST_LINE_CHARACTERS
 
 BLOCK = 2**22
 
+_TOP_CHARACTERS = 2**18
 _ENCODINGS = ["utf_16", "utf_32", "cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1251"]
 _NOT_ASCII = re.compile(rb"[A-Za-z ]{0,20}[\x80-\xff][^\r\n,;\t]*")
 
@@ -27,6 +29,17 @@ class Lines:
 
     def __iter__(self) -> Iterator[str]:
         return iter(lambda: self._read(0), "")
+
+    def top(self, skip: int, count: int) -> list[str]:
+        """The first lines after `skip`; fewer than `count` if they are very long."""
+        lines: list[str] = []
+        size = 0
+        for line in islice(self, skip, skip + count):
+            lines.append(line)
+            size += len(line)
+            if size > _TOP_CHARACTERS and len(lines) > 4:
+                break
+        return lines
 
     def blocks(self) -> Iterator[str]:
         return iter(lambda: self._read(BLOCK), "")

@@ -6,7 +6,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nbpipeline.sources.limits import batch_rows
+from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
 from nbpipeline.sources.raw import RawTable
 
 _BUFFER_BYTES = 2**20
@@ -45,8 +45,14 @@ class ParquetTable(RawTable):
     ) -> Iterator[pa.RecordBatch]:
         encoded = [name for name in repetitive if not pa.types.is_nested(self._type(name))]
         with self._open(metadata=self._metadata, read_dictionary=encoded) as parquet:
-            rows = batch_rows(len(columns))
+            rows = min(batch_rows(len(columns)), self._rows_that_fit())
             yield from parquet.iter_batches(rows, self.row_groups, list(columns))
+
+    def _rows_that_fit(self) -> int:
+        """Long messages make for short batches."""
+        groups = map(self._metadata.row_group, self.row_groups)
+        widest = max((each.total_byte_size // max(each.num_rows, 1) for each in groups), default=0)
+        return max(BATCH_BYTES // max(int(widest), 1), 1)
 
     def _type(self, column: str) -> pa.DataType:
         return self._schema.field(column).type

@@ -53,7 +53,7 @@ class Dialect:
     def _reader(self, lines: Iterator[str], quotes: bool) -> Any:
         if self.separator == " ":
             lines = (line.strip() + "\n" for line in lines)
-        quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
         return csv.reader(
             lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True
         )
