@@ -189,8 +189,6 @@ def _messages(documents: int) -> tuple[list[str], Any]:
 if __name__ == "__main__":
     for name in sys.argv[1:] or GROUPS:
         for row in GROUPS[name]():
-            print(
-                f"{row.work:<46}{row.ours * 1e3:9.2f} ms  {row.peer:<32}{row.peer_time * 1e3:10.2f} ms"
-                f"{row.ratio:7.1f}x of {row.target:g}x",
-                flush=True,
-            )
+            ours, theirs = f"{row.ours * 1e3:9.2f} ms", f"{row.peer_time * 1e3:10.2f} ms"
+            ratio = f"{row.ratio:7.1f}x of {row.target:g}x"
+            print(f"{row.work:<46}{ours}  {row.peer:<32}{theirs}{ratio}", flush=True)

@@ -110,7 +110,7 @@ def quality(
         base_log_loss=_mean(_losses(np.tile(base_rates, (size, 1)), np.arange(size)), class_rows),
         predicted_rate=predicted_rate,
         actual_rate=actual_rate,
-        confusion=confusion.tolist(),
+        confusion=tuple(map(tuple, confusion.tolist())),
         curves=rankings[target].curves() if target in rankings else Curves(),
     )
 

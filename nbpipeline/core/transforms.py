@@ -63,7 +63,8 @@ class Transform(Result):
                 rescaled = np.copysign(np.expm1(np.abs(powers.signed_lowered(y, self.power))), y)
             else:
                 rescaled = np.exp(powers.lowered(y, self.power))
-        return np.clip(rescaled, self.low, self.high) * self.scale - self.shift
+        x: Floats = np.clip(rescaled, self.low, self.high) * self.scale - self.shift
+        return x
 
     def moments(self, buckets: Buckets) -> tuple[float, float]:
         """The mean and variance (ddof 0) of a class's transformed values; zeros without any."""

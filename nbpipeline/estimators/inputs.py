@@ -6,7 +6,7 @@ it, and each block is checked while it is in the cache.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -127,7 +127,7 @@ def _numeric(estimator: Any, X: Any, accept_sparse: bool) -> Any:
     if is_frame(X) and not isinstance(X, pd.DataFrame):
         for field in X.schema:
             if not any(test(field.type) for test in _ARROW_NUMBERS):
-                _refuse_type(field.name, field.type)
+                raise _not_numbers(field.name, field.type)
         return X
     if is_frame(X) and not all(isinstance(kind, pd.SparseDtype) for kind in X.dtypes):
         return X if all(kind.kind in "fiub" for kind in X.dtypes) else X.apply(_as_numbers)
@@ -145,11 +145,11 @@ def _as_numbers(column: pd.Series) -> Floats:
     if column.dtype.kind in "fiubO":
         with suppress(TypeError, ValueError):
             return np.asarray(column.astype(object).to_numpy(np.float64, na_value=np.nan))
-    _refuse_type(column.name, column.dtype)
+    raise _not_numbers(column.name, column.dtype)
 
 
-def _refuse_type(name: object, kind: object) -> NoReturn:
-    raise DataError(
+def _not_numbers(name: object, kind: object) -> DataError:
+    return DataError(
         f"Column {name!r} holds {kind}, not numbers. Encode or drop it, or use NaiveBayes, "
         "which takes mixed columns."
     )

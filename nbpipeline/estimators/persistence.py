@@ -73,7 +73,8 @@ class Saveable(BaseEstimator):  # type: ignore[misc]
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:

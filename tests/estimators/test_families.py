@@ -12,7 +12,14 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import OneHotEncoder
 
-from nbpipeline import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
+from nbpipeline import (
+    BernoulliNB,
+    CategoricalNB,
+    ComplementNB,
+    GaussianNB,
+    MultinomialNB,
+    NaiveBayes,
+)
 from nbpipeline.errors import ConfigError, DataError
 
 COUNTS = [MultinomialNB, ComplementNB, BernoulliNB]
@@ -181,3 +188,14 @@ def ten_fold_data(name):
 def test_ten_fold_accuracy(data, estimator, accuracy):
     scores = cross_val_score(estimator, *ten_fold_data(data), cv=10, error_score="raise")
     assert scores.mean() == pytest.approx(accuracy, abs=1e-8)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_pipelines_model_agrees_with_each_family(family, classes):
+    X, y, weights = counts(classes=classes)
+    X = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X.clip(max=3))
+    X[y == 1, 0] = 2
+    model = NaiveBayes(family.__name__.removesuffix("NB").lower(), transform="none")
+    expected = family().fit(X, y, weights).predict_proba(X)
+    assert_allclose(model.fit(X, y, weights).predict_proba(X), expected, atol=1e-9)

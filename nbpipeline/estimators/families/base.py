@@ -61,7 +61,7 @@ class Family(ClassifierMixin, Saveable, metaclass=ABCMeta):  # type: ignore[misc
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class of each row."""
         likeliest = self.predict_joint_log_proba(X).argmax(axis=1)
-        return self.classes_.take(likeliest)
+        return np.asarray(self.classes_.take(likeliest))
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes) probabilities, in the order of `classes_`."""
@@ -130,7 +130,7 @@ class Family(ClassifierMixin, Saveable, metaclass=ABCMeta):  # type: ignore[misc
     def _priors(self, given: ArrayLike | None) -> Floats:
         """The given priors, checked, or else each class's share of the rows."""
         if given is None:
-            return self.class_count_ / self.class_count_.sum()
+            return np.divide(self.class_count_, self.class_count_.sum())
         priors = np.array(given, dtype=np.float64)
         if priors.shape != self.classes_.shape:
             raise ConfigError(f"Number of priors must match number of classes, {self.classes_}.")

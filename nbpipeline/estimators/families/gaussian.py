@@ -112,7 +112,7 @@ def _measure(
         return np.array([counts, means, variances]), extremes, totals
 
     moments, extremes, totals = zip(*table.tallies(tally, classes), strict=True)
-    return _merged(list(moments)), _outermost(list(extremes)), sum(totals)
+    return _merged(list(moments)), _outermost(list(extremes)), np.sum(totals, axis=0)
 
 
 def _merged(parts: list[Floats]) -> Floats:

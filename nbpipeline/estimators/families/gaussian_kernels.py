@@ -35,9 +35,9 @@ def accumulate(
                 sums[k, _SQUARES, j] += weight * gap * gap
         elif weight > 0:
             has_origins[k] = _add_any_row(block[i], weight, sums[k], extremes)
-    for k in range(len(totals)):
+    for code in range(len(totals)):
         for j in range(block.shape[1]):
-            sums[k, _WEIGHT, j] += plain_weight[k]
+            sums[code, _WEIGHT, j] += plain_weight[code]
 
 
 @kernel
