@@ -98,6 +98,8 @@ def _strings(column: pa.Array) -> pa.StringArray:
     if isinstance(column, pa.ExtensionArray):
         return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
     if pa.types.is_floating(column.type):
+        if column.type == pa.float16():
+            column = column.cast(pa.float32())
         column = without(column, pc.is_nan(column))
         # Arrow would write a long whole number with an exponent.
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**62))

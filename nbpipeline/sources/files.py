@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 from pathlib import PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
@@ -19,9 +19,8 @@ import fsspec
 import pyarrow as pa
 
 from nbpipeline.errors import ConfigError, DataError, PassingError, PipelineError
+from nbpipeline.sources.patterns import any_day, days_in
 
-_DAY = re.compile(r"\{day(?::([^}]+))?\}")
-_ISO_DAY = "%Y-%m-%d"
 _NOT_DATA = {".crc", ".md", ".tmp", ".part", ".yaml", ".yml"}
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -127,26 +126,12 @@ def find(location: str) -> list[File]:
     ]
 
 
-def on_day(pattern: str, day: date) -> str:
-    """The pattern with `{day}`, or `{day:%Y/%m/%d}` and the like, filled in."""
-    return _DAY.sub(lambda match: day.strftime(match[1] or _ISO_DAY), pattern)
-
-
 def days_of(pattern: str) -> list[date]:
     """The days for which something matches a `{day}` pattern."""
     filesystem, path = _filesystem(pattern)
-    pieces = _DAY.split(path.rstrip("/"))
-    formats = [spelling or _ISO_DAY for spelling in pieces[1::2]]
-    wildcards, expression = pieces[0], _as_expression(pieces[0])
-    for spelling, text in zip(formats, pieces[2::2], strict=True):
-        wildcards += re.sub(r"(%-?.)+", "*", spelling) + text
-        expression += f"({re.sub(r'%-?.', _field_expression, _as_expression(spelling))})"
-        expression += _as_expression(text)
+    path = path.rstrip("/")
     with explained(shown(pattern)):
-        paths = filesystem.glob(re.sub(r"(?<!/)\*\*+|\*\*+(?!/)", "*", wildcards))
-    matches = (re.fullmatch(expression, path) for path in paths)
-    days = {_parsed_day(match.groups(), formats) for match in matches if match}
-    return sorted(day for day in days if day)
+        return days_in(filesystem.glob(any_day(path)), path)
 
 
 def _filesystem(location: str) -> tuple[Any, str]:
@@ -191,23 +176,3 @@ def _partition(path: str, root: str) -> tuple[tuple[str, str | None], ...]:
         elif len(str(folder)) <= len(root):
             break
     return tuple(reversed(pairs.items()))
-
-
-def _as_expression(pattern: str) -> str:
-    escaped = re.escape(pattern).replace(r"%\-", "%-")
-    return escaped.replace(r"\*\*/", ".*").replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
-
-
-def _field_expression(directive: re.Match[str]) -> str:
-    digits = {"%Y": "4", "%j": "3", "%y": "2", "%m": "2", "%d": "2", "%-m": "1,2", "%-d": "1,2"}
-    return rf"\d{{{digits[directive[0]]}}}" if directive[0] in digits else r"[^\W\d_]+"
-
-
-def _parsed_day(texts: tuple[str, ...], formats: list[str]) -> date | None:
-    whole = [pair for pair in zip(texts, formats, strict=True) if re.search("%[Yy].*d", pair[1])]
-    spelt = dict(whole[:1]) or {" ".join(texts): " ".join(formats)}
-    ((text, spelling),) = spelt.items()
-    try:
-        return datetime.strptime(text, spelling.replace("%-", "%")).date()
-    except ValueError:
-        return None

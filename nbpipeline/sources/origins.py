@@ -14,6 +14,7 @@ from nbpipeline.errors import ConfigError, DataNotReadyError
 from nbpipeline.sources import files
 from nbpipeline.sources.formats import open_file
 from nbpipeline.sources.names import Names, loose
+from nbpipeline.sources.patterns import on_day
 from nbpipeline.sources.raw import RawTable
 from nbpipeline.sources.scope import Scope, looks_like_sql
 
@@ -81,9 +82,7 @@ def origins(pipeline: Pipeline, source: Source, days: Collection[date] | None) -
     location = pipeline.locate(source.path)
     if source.by_day:
         for day in files.days_of(location) if days is None else sorted(days):
-            yield from (
-                Origin(source, file, day) for file in files.find(files.on_day(location, day))
-            )
+            yield from (Origin(source, file, day) for file in files.find(on_day(location, day)))
         return
     if not (found := files.find(location)):
         raise absent(pipeline, source)

@@ -38,7 +38,7 @@ _connections = threading.local()
 @cache
 def columns_in(expression: str, key: str) -> tuple[str, ...]:
     """The columns that `expression` reads. It is refused if it could see beyond its own row."""
-    tree = _parse(expression, key)
+    tree = parse(expression, key)
     if refusal := next(_refusals(tree), None):
         raise ConfigError(
             f"{key}: {expression} is not allowed: {refusal}. An expression may use only its own "
@@ -64,18 +64,7 @@ def evaluate(expression: str, key: str, inputs: pa.Table, zone: str) -> tuple[pa
     return values, failed
 
 
-def _connection() -> duckdb.DuckDBPyConnection:
-    if not hasattr(_connections, "own"):
-        _connections.own = duckdb.connect(config=_LOCKED_DOWN)
-    connection: duckdb.DuckDBPyConnection = _connections.own
-    return connection
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".") + "."
-
-
-def _parse(expression: str, key: str) -> Node:
+def parse(expression: str, key: str) -> Node:
     """The expression's syntax tree. Parsing it bare and in brackets shows that it is only one."""
     trees: list[Node] = []
     for query in (f"SELECT {expression}", f"SELECT ({expression}\n)"):
@@ -91,6 +80,17 @@ def _parse(expression: str, key: str) -> Node:
             )
         trees += selected
     return trees[-1]
+
+
+def _connection() -> duckdb.DuckDBPyConnection:
+    if not hasattr(_connections, "own"):
+        _connections.own = duckdb.connect(config=_LOCKED_DOWN)
+    connection: duckdb.DuckDBPyConnection = _connections.own
+    return connection
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".") + "."
 
 
 def _children(node: Any) -> Iterator[Node]:
@@ -133,7 +133,7 @@ def _function_refusal(name: str) -> str | None:
     if forms is None:
         raise ConfigError(f"{name}() is not a function of DuckDB. {suggest(name, _functions())}")
     for kind, _, definition in forms:
-        if kind == "macro" and (inner := next(_refusals(_parse(definition, name)), None)):
+        if kind == "macro" and (inner := next(_refusals(parse(definition, name)), None)):
             return f"is made of others, and {inner}"
     kinds = {kind for kind, _, _ in forms}
     steady = any(form[:2] == ("scalar", "CONSISTENT") for form in forms)

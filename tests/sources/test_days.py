@@ -76,7 +76,7 @@ def test_a_table_with_a_log_of_deletions_is_refused(tmp_path):
 
 
 def test_a_missing_snapshot_is_waited_for(tmp_path):
-    with pytest.raises(DataNotReadyError, match="no data at .*absent.csv"):
+    with pytest.raises(DataNotReadyError, match=r"no data at .*absent.csv"):
         rows_of(tmp_path / "absent.csv")
 
 

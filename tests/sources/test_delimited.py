@@ -41,8 +41,8 @@ def test_a_ragged_line_keeps_its_place_and_names_itself(tmp_path, small_blocks):
         saved(tmp_path, f'Title\nx,y\n"two\nlines",b\n{good}1,5,b\nalone\nend,b\n'), **TEXT
     )
     assert rows["__problem"][-3:] == [
-        "line 405 has 3 cells, not 2: 1,5,b",
-        "line 406 has 1 cell, not 2: alone",
+        "line 405 should have 2 cells but has 3: 1,5,b",
+        "line 406 should have 2 cells but has 1: alone",
         None,
     ]
     assert len(rows["x"]) == 404
@@ -86,7 +86,7 @@ def test_without_a_header_the_target_goes_by_position(tmp_path, target):
 @pytest.mark.parametrize("target", ["label", "spam"])
 def test_a_name_for_a_file_without_a_header_explains_positions(tmp_path, target):
     file = saved(tmp_path, "ham\thello there\nspam\twin now\nham\tok\nspam\tfree\n")
-    with pytest.raises(DataError, match="no header row. Name the target by its position: first"):
+    with pytest.raises(DataError, match=r"no header row. Name the target by its position: first"):
         rows_of(file, target)
 
 

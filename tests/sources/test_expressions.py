@@ -77,9 +77,9 @@ def test_a_filter_marks_rows_but_hides_no_problem(tmp_path):
 
 
 def test_a_row_on_which_an_expression_fails_is_a_problem(tmp_path):
-    rows = rows_of(saved(tmp_path, "x,y\n1,a\n-1,b\n1,b\n"), derive={"log": "ln(x)"})
-    assert rows["log"] == [0, None, 0]
-    assert rows["__problem"] == [None, "derive.log: ln(x) fails on this row", None]
+    rows = rows_of(saved(tmp_path, "x,y\n1,a\n-1,b\n1,b\n"), derive={"half": "2 // (x + 1)"})
+    assert rows["half"] == [1, None, 1]
+    assert rows["__problem"] == [None, "derive.half: 2 // (x + 1) fails on this row", None]
 
 
 def test_an_inputs_type_holds_when_the_values_change(tmp_path):

@@ -75,7 +75,7 @@ def test_the_day_is_a_bound_parameter(url):
 
 
 def test_a_wrong_query_is_not_worth_a_retry(url):
-    with pytest.raises(ConfigError, match="The query failed: .*signupz"):
+    with pytest.raises(ConfigError, match=r"The query failed: .*signupz"):
         rows_of({"url": url, "sql": "SELECT * FROM signupz"})
 
 

@@ -140,7 +140,7 @@ def test_an_ambiguous_date_names_the_key(tmp_path):
     assert cells_of(tmp_path, cells, "time", dates="month-first")["__day"][1] == date(2024, 3, 4)
     with pytest.raises(DataError, match="day-first for 2024-01-31 or dates: year-first"):
         cells_of(tmp_path, ["31/01/24"], "time")
-    with pytest.raises(DataError, match="not day-first. Set dates: month-first"):
+    with pytest.raises(DataError, match=r"not day-first. Set dates: month-first"):
         cells_of(tmp_path, [*cells, "03/13/2024"], "time", dates="day-first")
     assert cells_of(tmp_path, ["45355.9"], "time", dates="spreadsheet")["__day"] == [
         date(2024, 3, 4)

@@ -95,7 +95,9 @@ class DelimitedTable(RawTable):
         ragged = len(record.cells) != len(self.columns)
         if record.bare and (ragged or sum('"' in cell for cell in record.cells) > 1):
             return "has a quote that is not closed or not doubled"
-        return f"has {len(record.cells)} cells, not {len(self.columns)}" if ragged else None
+        return (
+            f"should have {len(self.columns)} cells but has {len(record.cells)}" if ragged else None
+        )
 
 
 def _dialect_of(top: list[str], reading: Reading, expected: Collection[str]) -> Dialect:

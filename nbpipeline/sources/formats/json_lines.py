@@ -20,9 +20,10 @@ class JsonLinesTable(RawTable):
 
     def __init__(self, name: str, stream: IO[bytes], reading: Reading) -> None:
         self._lines_read = 0
-        self._blocks = map(self._parse, Lines(name, stream, reading.encoding).blocks())
+        self._lines = Lines(name, stream, reading.encoding)
+        self._blocks = map(self._parse, self._lines.blocks())
         self._first = rows, problems = next(self._blocks, ([], []))
-        if all(problems):
+        if all(problems) or (problems[0] or "").endswith(": ["):
             raise DataError(
                 f"{name} is not JSON Lines. Save it with one whole object on each line."
             )

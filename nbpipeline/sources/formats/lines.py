@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import IO
 
@@ -13,8 +14,10 @@ from nbpipeline.sources.limits import MOST_LINE_CHARACTERS
 BLOCK = 2**22
 
 _TOP_CHARACTERS = 2**18
-_ENCODINGS = ["utf_16", "utf_32", "cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1251"]
+_ENCODINGS = ["gb18030", "cp932", "cp949", "cp950", "cp1251", "cp1252"]
 _NOT_ASCII = re.compile(rb"[A-Za-z ]{0,20}[\x80-\xff][^\r\n,;\t]*")
+_LONE_BYTE = re.compile(rb"(?<![\x80-\xff])[\x80-\xff](?![\x80-\xff])")
+_RUN_OF_BYTES = re.compile(rb"[\x80-\xff]{4}|[\x81-\x83]")
 
 
 class Lines:
@@ -68,21 +71,31 @@ def split_lines(block: str) -> list[str]:
 
 def _encoding_of(start: bytes, given: str | None, name: str) -> str:
     """Text that is valid UTF-8 is so by design, whatever encoding the export once had."""
-    wide = 0 in start[:4]
-    if start.isascii() and not wide:
-        return given or "utf-8"
-    lines = start[: start.rfind(b"\n")] if len(start) == BLOCK and not wide else start
-    if not wide and lines.decode(errors="ignore").encode() == lines:
-        return "utf-8"
-    if given:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-32" if start.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+    if start[1:4:2] == b"\0\0":
+        return given or "utf-16-le"
+    if given and start.isascii():
         return given
+    with suppress(UnicodeDecodeError):
+        codecs.utf_8_decode(start, "strict", len(start) < BLOCK)
+        return "utf-8"
+    return given or _guessed_encoding(start, name)
+
+
+def _guessed_encoding(start: bytes, name: str) -> str:
+    """Only the cells that are not ASCII are shown to the detector; the rest would drown them."""
     from charset_normalizer import from_bytes
 
-    telling = lines if wide else b" ".join(_NOT_ASCII.findall(lines))
-    best = from_bytes(telling, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if best is None:
+    cells = b" ".join(_NOT_ASCII.findall(start)[:2000])
+    # A Western accent stands alone between letters, which is too little for the detector.
+    if _LONE_BYTE.search(cells) and not _RUN_OF_BYTES.search(cells):
+        return "cp1252"
+    fits = from_bytes(cells, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    ranked = sorted((fit.chaos, -fit.coherence, _ENCODINGS.index(fit.encoding)) for fit in fits)
+    if not ranked:
         raise DataError(
             f"{name} is not Parquet, Excel or text in a common encoding. If it is text, "
             "set encoding to the one it was saved in."
         )
-    return codecs.lookup(best.encoding).name
+    return _ENCODINGS[ranked[0][2]]

@@ -44,7 +44,7 @@ class SheetTable(RawTable):
 
 
 def _rows(book: CalamineWorkbook, title: str, reading: Reading) -> Iterator[list[Any]]:
-    sheet = book.get_sheet_by_name(title)
+    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
     return islice(sheet.iter_rows(), reading.skip, None) if sheet.height else iter(())
 
 
