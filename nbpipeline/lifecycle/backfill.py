@@ -47,6 +47,7 @@ class Backfill:
     ) -> None:
         self.days = days
         self._run = start(pipeline, max(days), now=now, backfill=True, overwrite=overwrite)
+        self._run.hands_over = False
         self.store = self._run.store
         self._version = version and models.known(self.store, version)
         self._last_mature_day = pipeline.day_of(now) - timedelta(days=1 + pipeline.label_delay)

@@ -9,9 +9,9 @@ from nbpipeline.config import Pipeline
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.records import Publication, Revision
 from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS
+from nbpipeline.store.store import files_named_in
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_DATA_FILE = re.compile(rb'"(data/[^"]+)"')
 # The steps whose results later nights build on.
 _WINDOW_STEPS = ("trainingday-", "inspected-", "block-")
 
@@ -63,9 +63,7 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
 
     for day, path in _files_before(store, "steps", before):
         if day in window and path.rpartition("/")[2].startswith(_WINDOW_STEPS):
-            needed_files.update(
-                file.decode() for file in _DATA_FILE.findall(store.files.read(path))
-            )
+            needed_files.update(files_named_in(store.files.read(path)))
         else:
             doomed.append(path)
 

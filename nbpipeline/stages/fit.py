@@ -13,8 +13,8 @@ from nbpipeline.core.results import Quality
 from nbpipeline.core.summary import Sample, Summary
 from nbpipeline.errors import DataError
 from nbpipeline.stages import gate
-from nbpipeline.stages.choices import Choices
 from nbpipeline.stages.evaluation import evaluate
+from nbpipeline.stages.handover import Choices, balanced_summary, window_summary
 from nbpipeline.stages.labelled import FOLDS
 from nbpipeline.stages.run import Run, needed
 from nbpipeline.stages.summaries import merged, merged_days
@@ -64,10 +64,10 @@ def _keep(run: Run, version: ModelVersion) -> None:
 def _train(run: Run, name: str) -> ModelVersion:
     pipeline, store, window = run.pipeline, run.store, needed(run.record.validated).window
     transformed, balanced = needed(run.record.transformed), needed(run.record.balanced)
-    assert transformed.summary and transformed.transforms and balanced.summary  # noqa: PT018
-    summary = merged(run, [transformed.summary])
+    assert transformed.transforms
+    summary = window_summary(run, transformed)
     choices = Choices.model_validate_json(store.get(transformed.transforms)).columns
-    model = fitting.fit(merged(run, [balanced.summary]), choices, pipeline.recipe)
+    model = fitting.fit(balanced_summary(run, balanced), choices, pipeline.recipe)
 
     if pipeline.dated:
         held_out = [day for day in window if day.day in transformed.held_out_days]

@@ -25,6 +25,9 @@ def ingest(run: Run) -> Ingested:
     if run.scores and _worth_reading_again(run, rows):
         _commit(rows, [run.day], restate=True)
     own = [run.day] if run.scores else []
+    if run.pipeline.id and window and run.scores:
+        # A missed night's rows are stored now, before the source has more time to change them.
+        own = [run.day - timedelta(days=age) for age in range(run.pipeline.label_delay + 1)]
     row_paths = catch_up(rows, window + own if run.pipeline.id else own)
     if run.scores and run.day not in row_paths:
         raise _no_rows(run, rows.notes)

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from typing import Self, TypeVar, cast
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
 from nbpipeline.stages.inference import completed
 from nbpipeline.store import Store
 from nbpipeline.store.records import Fitted, Mode, RunRecord
+
+if TYPE_CHECKING:
+    from nbpipeline.core.summary import Summary
 
 R = TypeVar("R", bound=Result)
 
@@ -38,10 +41,14 @@ class Run:
     attempt: str = ""
     # False when only the day's model is wanted.
     scores: bool = True
+    # False where no other process will take over, so the window's summaries need not be written.
+    hands_over: bool = True
     # The days to label, where they are not the pipeline's window.
     window: list[date] | None = None
     # The version that scores the day.
     version: str | None = None
+    # The window's summary before and after balancing, by fingerprint, once this run has them.
+    summaries: dict[str, "Summary"] = field(default_factory=dict, init=False)
     memory: Memory = field(default_factory=Memory)
 
     @cached_property

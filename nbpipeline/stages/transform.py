@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from nbpipeline.core.fitting import choose_transforms
-from nbpipeline.stages.choices import Choices
+from nbpipeline.stages.handover import Choices, hand_over, window_summary
 from nbpipeline.stages.labelled import training_settings
 from nbpipeline.stages.run import Run, needed
-from nbpipeline.stages.summaries import merged_days
 from nbpipeline.store import fingerprint
 from nbpipeline.store.records import TrainingDay, TransformChoice, Transformed
 
 ALGORITHM = 1
 # The newest days are held out until they hold this many rows of the scarcer class,
-HELD_OUT_ROWS = 100
+HELD_OUT_ROWS = 300
 # but never more than this many days, nor more than a fifth of the window.
 HELD_OUT_DAYS = 14
 
@@ -33,13 +32,11 @@ def transform(run: Run) -> Transformed:
     )
     if planned.obstacle:
         return planned
-    return run.step(
-        run.day, planned.fingerprint, Transformed, lambda: _choose(run, planned, learnt)
-    )
+    return run.step(run.day, planned.fingerprint, Transformed, lambda: _choose(run, planned))
 
 
-def _choose(run: Run, planned: Transformed, learnt: Sequence[TrainingDay]) -> Transformed:
-    summary = merged_days(run, learnt)
+def _choose(run: Run, planned: Transformed) -> Transformed:
+    summary = window_summary(run, planned)
     choices = choose_transforms(summary, run.pipeline.recipe)
     shown = tuple(
         TransformChoice(
@@ -55,7 +52,7 @@ def _choose(run: Run, planned: Transformed, learnt: Sequence[TrainingDay]) -> Tr
     transforms = Choices(columns=choices).model_dump_json().encode()
     return planned.model_copy(
         update={
-            "summary": run.store.put(run.day, summary.to_parquet()),
+            "summary": hand_over(run, summary),
             "transforms": run.store.put(run.day, transforms, "json"),
             "choices": shown,
         }

@@ -27,6 +27,7 @@ class Backend(Protocol):
     def names(self, folder: str) -> list[str]: ...
     def replace(self, path: str, data: bytes) -> None: ...
     def create(self, path: str, data: bytes) -> bool: ...
+    def sync(self, path: str) -> None: ...
     def scratch(self) -> Path: ...
     def adopt(self, scratch: Path, path: str) -> None: ...
     def copy(self, source: str, path: str) -> None: ...
@@ -106,13 +107,17 @@ class Folder:
             _sync(target.parent)
             return True
 
+    def sync(self, path: str) -> None:
+        with reaching(self._root):
+            _sync(self._root / path)
+            _sync((self._root / path).parent)
+
     def scratch(self) -> Path:
         with reaching(self._root):
             return self._place(f"tmp/{uuid.uuid4().hex}")
 
     def adopt(self, scratch: Path, path: str) -> None:
         with reaching(self._root):
-            _sync(scratch)
             scratch.replace(self._place(path))
 
     def copy(self, source: str, path: str) -> None:
@@ -201,6 +206,9 @@ class Bucket:
                     return False
                 raise
         return True
+
+    def sync(self, path: str) -> None:
+        """An object is durable once its upload has returned."""
 
     def scratch(self) -> Path:
         return Path(tempfile.gettempdir()) / f"nbpipeline-{uuid.uuid4().hex}"

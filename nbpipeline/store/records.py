@@ -94,7 +94,7 @@ class TransformChoice(Result):
 
 
 class Transformed(Result):
-    """`obstacle` says why no model can be trained; the files are then None."""
+    """`obstacle` says why no model can be trained. A one-process backfill keeps no `summary`."""
 
     fingerprint: str
     learnt_days: tuple[date, ...] = ()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -25,12 +26,17 @@ R = TypeVar("R", bound=Result)
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
 _HASH_LENGTH = 24
+_DATA_FILE = re.compile(rb'"(data/[0-9-]{10}/[0-9a-f]{24}\.[a-z]+)"')
 _BODY_STARTS = len('{"checksum":"","record":') + _HASH_LENGTH
 
 
 def fingerprint(*inputs: object) -> str:
     """A short hash of JSON-like values, the same in every process."""
     return _hash(json.dumps(inputs, default=to_jsonable_python).encode())
+
+
+def files_named_in(record: bytes) -> list[str]:
+    return [file.decode() for file in _DATA_FILE.findall(record)]
 
 
 def _hash(data: bytes) -> str:
@@ -97,9 +103,19 @@ class Store:
         self.files.replace(path, _sealed(record.model_dump_json().encode()))
 
     def create(self, path: str, record: Result) -> bool:
-        """Writes the record unless one is there. Of several writers, exactly one gets True."""
+        """Commits the record unless one is there. Of several writers, exactly one gets True.
+
+        It and the files that it names survive a power cut. Nothing else waits for the disk, since
+        all else is checked when read and can be made again.
+        """
         self._mark()
-        return self.files.create(path, _sealed(record.model_dump_json().encode()))
+        body = record.model_dump_json().encode()
+        for file in files_named_in(body):
+            try:
+                self.files.sync(file)
+            except FileNotFoundError:
+                raise self.damaged(file) from None
+        return self.files.create(path, _sealed(body))
 
     def _read(self, path: str, kind: type[R]) -> R:
         try:

@@ -29,7 +29,7 @@ def _options(schema: pa.Schema, repetitive: Sequence[str] = ()) -> dict[str, Any
 def put_table(store: Store, day: date, table: pa.Table) -> str:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="lz4", **_options(table.schema))
-    return store.put(day, memoryview(sink.getvalue()))  # type: ignore[arg-type]
+    return store.put(day, sink.getvalue().to_pybytes())
 
 
 def get_table(store: Store, path: str, columns: Sequence[str] | None = None) -> pa.Table:

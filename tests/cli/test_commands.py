@@ -34,7 +34,7 @@ def test_init_then_run_scores_a_csv_file_without_an_edit(tmp_path):
 @pytest.mark.parametrize("example", ["churn", "spam", "flights"])
 def test_the_examples_run(tmp_path, monkeypatch, example):
     monkeypatch.setenv("NBPIPELINE_STORE", str(tmp_path))
-    output = command("run", EXAMPLES / f"{example}.yaml", "--day", "2013-01-15")
+    output = command("run", EXAMPLES / f"{example}.yaml", "--day", "2013-06-15")
     assert output.code == 0, output.text
     assert "promoted" in output.text
 

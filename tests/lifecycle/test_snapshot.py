@@ -27,7 +27,7 @@ def test_pandas_and_duckdb_read_the_scores_folder(tmp_path):
     project.run(1)
     project.run(2)
     by_pandas = pd.read_parquet(project.root / "scores")
-    by_duckdb = duckdb.read_parquet(f"{project.root}/scores/*/*.parquet").df()
+    by_duckdb = duckdb.sql(f"FROM '{project.root}/scores/*/*.parquet'").df()
     columns = {
         "payment",
         "day",

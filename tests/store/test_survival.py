@@ -83,7 +83,7 @@ def test_a_disk_that_fills_up(before, after, tmp_path):
         pytest.skip("Mounting a small tmpfs needs root.")
     try:
         refusals = 0
-        for spare in range(0, 400_000, 40_000):
+        for spare in range(0, 120_000, 12_000):
             project = copy_of(before, disk / "project")
             (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - spare))
             try:
