@@ -24,8 +24,11 @@ lint: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+# H2O and Spark need Java, and get an environment of their own.
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[bench]"
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip install --quiet --python .venv-peers --compile-bytecode h2o pyspark numpy pandas
 	$(BIN)/python -m benchmarks
 
 constraints: $(READY)

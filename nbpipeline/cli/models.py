@@ -128,14 +128,15 @@ def compare(file: File) -> None:
     from nbpipeline.estimators.compare import compare as cross_validate
     from nbpipeline.lifecycle.days import start
     from nbpipeline.lifecycle.on_demand import labelled_rows
-    from nbpipeline.sources.columns import DAY, LABEL
+    from nbpipeline.sources.columns import DAY, LABEL, WEIGHT
 
     pipeline, store = opened(file)
     run = start(pipeline, newest_day(pipeline, store), now=now())
     with errors.status("Comparing"):
         rows = labelled_rows(run, COMPARED_ROWS)
         order = rows[DAY].to_numpy() if pipeline.dated else None
-        results = cross_validate(rows, rows[LABEL], run.pipeline.recipe, order)
+        weights = rows[WEIGHT].to_numpy() if pipeline.weight else None
+        results = cross_validate(rows, rows[LABEL], run.pipeline.recipe, order, weights=weights)
     say(
         f"{len(rows):,} rows, in {'time-ordered' if pipeline.dated else 'stratified'} folds", "bold"
     )

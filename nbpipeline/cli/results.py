@@ -76,6 +76,9 @@ def _show_terms(version: ModelVersion) -> None:
             for term in terms
         ],
     )
+    for term in terms:
+        if term.note:
+            say(f"{term.name}: {term.note}", "dim")
 
 
 def show_backfill(replayed: Sequence["Replayed"], qualities: Sequence[DayQuality]) -> None:
