@@ -14,6 +14,8 @@ from nbpipeline.report import wording
 
 Point = tuple[float, float | None]
 COLOURS = 8
+# Beyond this, an axis's own arithmetic would overflow.
+HUGE = 1e300
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,12 @@ class Axis:
         label: Callable[[float], str] = wording.short,
         title: str = "",
     ) -> Self:
-        """An axis between round numbers that holds every finite value."""
-        finite = [value for value in values if value is not None and isfinite(value)] or [0]
+        """An axis between round numbers that holds the values, short of infinite ones."""
+        finite = [value for value in values if value is not None and abs(value) < HUGE] or [0]
         low, high = min(finite), max(finite)
-        if high - low <= 1e-12 * abs(high):
-            high = low + (abs(low) / 10 or 1)
-        rough = high / 5 - low / 5
+        if high - low <= 1e-9 * abs(high) + 1 / HUGE:
+            high = low + max(abs(low) / 10, 1)
+        rough = (high - low) / 5
         unit = 10.0 ** floor(log10(rough))
         step = next(size * unit for size in (1, 2, 2.5, 5, 10) if size * unit >= rough * 0.999)
         steps = range(floor(low / step + 1e-9), ceil(high / step - 1e-9) + 1)
@@ -46,7 +48,7 @@ class Axis:
     def of_days(cls, first: date, last: date) -> Self:
         """An axis of day ordinals, with a few ticks on whole days or on months' first days."""
         days = [date.fromordinal(day) for day in range(first.toordinal(), last.toordinal() + 1)]
-        if len(days) > 75:
+        if len(days) > 120:
             ticks = [(day.toordinal(), f"{day:%b}") for day in days if day.day == 1]
         else:
             ticks = [(day.toordinal(), f"{day.day} {day:%b}") for day in days]

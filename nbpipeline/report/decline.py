@@ -39,17 +39,26 @@ class Decline:
     usual: float
 
 
+def _balance(quality: Quality) -> float:
+    common = max(quality.class_rows) / quality.rows
+    return common * (1 - common)
+
+
 def _rare_rows(quality: Quality) -> float:
-    return quality.rows - max(quality.class_rows)
+    """About the rarer class's rows, as many as the figures are worth: n₁n₂ / (n₁ + n₂).
+
+    Sampling and row weights make the counts a poor guide. The AUC's standard error under chance,
+    whose square is one twelfth of this number's inverse, has allowed for both.
+    """
+    if quality.auc is None or not quality.auc_z:
+        return quality.rows * _balance(quality)
+    return (quality.auc_z / (quality.auc - 0.5)) ** 2 / 12
 
 
 def _auc_variance(quality: Quality, usual: float) -> float:
-    """Hanley and McNeil's formula (1982), taking the rarer class as the positive one."""
+    # Exact at chance; above it, a little more than normally distributed scores give.
     auc = min(max(usual, 0.5), 0.99)
-    rare, common = _rare_rows(quality), max(quality.class_rows)
-    rare_part = max(rare - 1, 0) * (auc / (2 - auc) - auc**2)
-    common_part = max(common - 1, 0) * (2 * auc**2 / (1 + auc) - auc**2)
-    return (auc * (1 - auc) + rare_part + common_part) / (rare * common)
+    return auc * (1 - auc) / (3 * _rare_rows(quality))
 
 
 def _skill(quality: Quality) -> float:
@@ -58,7 +67,8 @@ def _skill(quality: Quality) -> float:
 
 def _skill_variance(quality: Quality, usual: float) -> float:
     # A row's log likelihood ratio varies by about twice its mean.
-    return 2 * max(usual, 0.05) / (quality.rows * quality.base_log_loss)
+    rows = _rare_rows(quality) / _balance(quality)
+    return 2 * max(usual, 0.05) / (rows * quality.base_log_loss)
 
 
 MEASURES = (

@@ -52,7 +52,10 @@ def run_verdict(pipeline: Pipeline, store: Store, record: RunRecord) -> Verdict:
             return Verdict("bad", f"There are no scores for {day}", found, notes)
         state = "had no model to score with" if record.scored else "has not finished"
         return Verdict("none", f"The run for {day} {state}", (), notes)
-    if found := (*found, *_doubts(pipeline, store, record, published)):
+    found = (*found, *_doubts(pipeline, store, record, published))
+    if record.failure and record.failure.stage == "score":
+        return Verdict("bad", f"The scores for {day} may not have been delivered", found, notes)
+    if found:
         return Verdict("warning", f"Check the scores for {day} before you use them", found, notes)
     return Verdict("good", f"The scores for {day} can be trusted", (), notes)
 

@@ -44,6 +44,7 @@ _templates.filters.update(
     percent=wording.percent,
     colour=charts.colour,
     severity=trends.severity,
+    sparkline=trends.sparkline,
 )
 
 

@@ -8,7 +8,7 @@ from nbpipeline.errors import PipelineError
 from nbpipeline.report import calendar, health, trends
 from nbpipeline.report.charts import Chart
 from nbpipeline.store import Store, history, ledger, models
-from nbpipeline.store.records import DayQuality, LedgerEntry, ModelVersion, Publication
+from nbpipeline.store.records import LedgerEntry, ModelVersion, Publication
 
 RECENT = timedelta(days=27)
 YEAR = timedelta(days=365)
@@ -22,7 +22,8 @@ class Status:
     # Whole days by which the newest scores trail the last day that has ended.
     days_behind: int = 0
     live: ModelVersion | None = None
-    quality: DayQuality | None = None
+    # The newest labelled days that have an AUC.
+    aucs: dict[date, float] = field(default_factory=dict)
     recent_days: dict[date, calendar.State] = field(default_factory=dict)
 
 
@@ -77,6 +78,7 @@ def _status(pipeline: Pipeline, store: Store, now: datetime) -> Status:
     days = calendar.day_states(store, publications, since, None)
     newest = max(history.published_days(store), default=None)
     assessed = max(history.assessed_days(store), default=date.max)
+    qualities = health.honest_qualities(store, assessed - RECENT)
     live = ledger.live(store)
     return Status(
         pipeline.name,
@@ -84,6 +86,6 @@ def _status(pipeline: Pipeline, store: Store, now: datetime) -> Status:
         history.publication(store, newest) if newest else None,
         (pipeline.day_of(now) - newest).days if newest else 0,
         models.version(store, live) if live else None,
-        next(iter(health.honest_qualities(store, assessed)), None),
+        {one.day: one.quality.auc for one in qualities if one.quality.auc is not None},
         days,
     )

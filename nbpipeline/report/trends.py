@@ -1,6 +1,7 @@
 """The charts of a pipeline's days."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 
 from nbpipeline.core.results import Drift
@@ -25,24 +26,27 @@ def quality_charts(qualities: Sequence[DayQuality], ledger: Sequence[LedgerEntry
 
     auc = {"AUC": figure("auc")}
     precision = {"Average precision": figure("average_precision"), "Chance": figure("actual_rate")}
-    loss = {"Model": figure("log_loss"), "Base rate": figure("base_log_loss")}
     rate = {"Predicted": figure("predicted_rate"), "Actual": figure("actual_rate")}
     marks = [_level("Chance", days, 0.5), *_rollbacks(ledger, days)]
     charts = [
         _lines("AUC", "How well the scores rank. Higher is better.", days, auc, marks),
         _lines("Precision and recall", "Area under the curve. Higher is better.", days, precision),
-        _lines("Log loss", "The model should lie below the base rate.", days, loss),
+        _loss_chart(qualities, days),
         _lines(
-            "Predicted against actual rate",
-            "The lines should stay together.",
-            days,
-            rate,
-            write=wording.percent,
-            tick=wording.short_percent,
+            "Predicted against actual rate", "The two should agree.", days, rate, as_shares=True
         ),
     ]
     # With many classes and no positive one, some figures do not exist.
     return [chart for chart in charts if chart.path(chart.series[-1])]
+
+
+def sparkline(aucs: Mapping[date, float]) -> Chart:
+    # A fixed least range keeps a steady model's line flat.
+    low, high = min(aucs.values()), max(aucs.values())
+    y = Axis(min(low, high - 0.1), max(high, low + 0.1), ())
+    return Chart(
+        "AUC by day", "", Axis.of_days(min(aucs), max(aucs)), y, [Series("", _points(aucs))]
+    )
 
 
 def volume_chart(publications: Sequence[Publication]) -> Chart:
@@ -93,17 +97,34 @@ def severity(drift: Drift) -> float:
     return drift.distance / drift.threshold
 
 
+def _loss_chart(qualities: Sequence[DayQuality], days: Axis) -> Chart:
+    """The two losses rise and fall together with the day's class rate, so this draws their ratio."""
+    losses = {one.day: (one.quality.log_loss, one.quality.base_log_loss) for one in qualities}
+    ratios = {day: own / base if base else None for day, (own, base) in losses.items()}
+    note = "As a share of the base rate's. Lower is better."
+    chart = _lines(
+        "Log loss", note, days, {"Model": ratios}, [_level("Base rate", days, 1)], as_shares=True
+    )
+    tips = [
+        (day.toordinal(), f"{wording.day(day)}\nModel: {own:.3f}\nBase rate: {base:.3f}")
+        for day, (own, base) in losses.items()
+    ]
+    return replace(chart, tips=tips)
+
+
 def _lines(
     title: str,
     note: str,
     days: Axis,
     figures: Mapping[str, ByDay],
     marks: Sequence[Series] = (),
-    write: Callable[[float | None], str] = wording.decimal,
-    tick: Callable[[float], str] = wording.short,
+    *,
+    as_shares: bool = False,
 ) -> Chart:
     """The first figure is the subject, drawn on top; the second is what to read it against."""
     tones = ("colour-0", "colour-1")
+    write = wording.percent if as_shares else wording.decimal
+    tick = wording.short_percent if as_shares else wording.short
     lines = [
         Series(name, _points(values), tone=tone)
         for (name, values), tone in zip(figures.items(), tones, strict=False)

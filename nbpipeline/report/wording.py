@@ -41,7 +41,7 @@ def short(value: float) -> str:
     for size, suffix, least in ((1e9, "B", 1e9), (1e6, "M", 1e6), (1e3, "k", 1e4)):
         if least <= abs(value) < 1e12:
             return short(value / size) + suffix
-    return f"{value:z.6g}".replace("-", "−")
+    return f"{value:z.12g}".replace("-", "−")
 
 
 def short_percent(share: float) -> str:
