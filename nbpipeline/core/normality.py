@@ -33,7 +33,11 @@ CLOSE_CORRELATION = 0.995
 
 def assess(column: str, label: str, values: Floats) -> Normality:
     """The normality of one class's values. Missing ones are skipped, and at most 5,000 are used."""
-    ordered = ordered_sample(values)
+    return assess_ordered(column, label, ordered_sample(values))
+
+
+def assess_ordered(column: str, label: str, ordered: Floats) -> Normality:
+    """The same for an `ordered_sample`, or for a rising transform of one."""
     rows = len(ordered)
     if rows < FEWEST_VALUES or np.count_nonzero(ordered[1:] != ordered[:-1]) + 1 < FEWEST_DISTINCT:
         return Normality(column=column, label=label, rows=rows, verdict="not testable")

@@ -116,7 +116,10 @@ def choose(
     samples = {label: normality.ordered_sample(values) for label, values in samples.items()}
 
     def assessed(transform: Transform) -> tuple[Normality, ...]:
-        return tuple(normality.assess(column, k, transform.apply(v)) for k, v in samples.items())
+        return tuple(
+            normality.assess_ordered(column, label, transform.apply(values))
+            for label, values in samples.items()
+        )
 
     identity = Transform()
     before = assessed(identity)
@@ -139,11 +142,12 @@ def choose(
 
     positive = all((values > 0).all() for values, _ in classes)
     likeliest = fit("box-cox" if positive else "yeo-johnson", classes)
+    for simple in _simpler(likeliest, classes):
+        after = assessed(simple)
+        p_values = [each.p_value for each in after if each.p_value is not None]
+        if _passes(after) and min(p_values, default=0) > normality.CLOSE_P:
+            return choice(simple, after, f"{_described(simple)} makes every class normal.")
     after = assessed(likeliest)
-    for simple in _simpler(likeliest, classes, power_serves=_passes(after)):
-        found = assessed(simple)
-        if all(each.p_value is None or each.p_value > normality.CLOSE_P for each in found):
-            return choice(simple, found, f"{_described(simple)} makes every class normal.")
     if _passes(after):
         reason = f"{_described(likeliest)} brings every class close to normal."
         return choice(likeliest, after, reason)
@@ -193,22 +197,20 @@ def _typical_size(values: Floats, weights: Floats) -> float:
 
 
 def _shift(values: Floats, weights: Floats) -> float:
-    """Lifts the lowest value as far above zero as the next 5% lie above it: by 1, for counts."""
+    """Lifts the lowest value as far above zero as the next 5% of the rows reach above it."""
     lowest = values.min()
     above = values > lowest
     step = np.quantile(values[above], 0.05, weights=weights[above], method="inverted_cdf") - lowest
     return float(max(step, -lowest * 1e-12) - lowest)
 
 
-def _simpler(
-    likeliest: Transform, classes: Sequence[Points], *, power_serves: bool
-) -> Iterator[Transform]:
+def _simpler(likeliest: Transform, classes: Sequence[Points]) -> Iterator[Transform]:
     """The named transforms that might serve as well as the likeliest power."""
-    if power_serves and likeliest.name == "box-cox" and likeliest.power is not None:
+    if likeliest.name == "box-cox" and likeliest.power is not None:
         for name, power in FIXED_POWERS.items():
             if abs(power - likeliest.power) <= _NEAR:
                 yield likeliest.model_copy(update={"name": name, "power": power})
-    if not power_serves and all(((values >= 0) & (values <= 1)).all() for values, _ in classes):
+    if all(((values >= 0) & (values <= 1)).all() for values, _ in classes):
         yield fit("arcsine-sqrt", classes)
 
 

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from nbpipeline.core.arrays import Floats
+from nbpipeline.core.arrays import Floats, ratio
 from nbpipeline.core.parallel import kernel, map_rows
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.estimators.levels import MISSING, Codes, Levels, class_codes, positions
@@ -130,7 +130,7 @@ class Family(ClassifierMixin, Saveable, metaclass=ABCMeta):  # type: ignore[misc
     def _priors(self, given: ArrayLike | None) -> Floats:
         """The given priors, checked, or else each class's share of the rows."""
         if given is None:
-            return np.divide(self.class_count_, self.class_count_.sum())
+            return ratio(self.class_count_, self.class_count_.sum())
         priors = np.array(given, dtype=np.float64)
         if priors.shape != self.classes_.shape:
             raise ConfigError(f"Number of priors must match number of classes, {self.classes_}.")

@@ -1,5 +1,6 @@
 """Categorical naive Bayes: one table of level counts for each column."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -21,6 +22,8 @@ from nbpipeline.estimators.levels import Codes, Levels
 # Whole numbers from zero are codes, whose gaps count as levels, if they are this small or dense.
 FEW_CODES = 32
 CODES_PER_LEVEL = 4
+# Up to here, looking up each cell costs less than first finding the distinct ones.
+_FEW_ROWS = 500
 
 
 class _Categories:
@@ -53,7 +56,14 @@ class _Categories:
             found = np.array(found.tolist())
         return found, codes
 
-    def map_columns(self, function: Any) -> list[Any]:
+    def positions(self, index: int, among: Levels) -> Codes:
+        """Each cell's index `among` the levels, or -1."""
+        if self.rows <= _FEW_ROWS and is_matrix(self.data):
+            return levels.positions(self.data[:, index], among)
+        found, codes = self.factorize(index)
+        return np.append(levels.positions(found, among), levels.MISSING).take(codes)
+
+    def map_columns(self, function: Callable[[int], Any]) -> list[Any]:
         indices = range(self.columns)
         return map_items(function, indices) if self.rows > BLOCK_ROWS else [*map(function, indices)]
 
@@ -147,9 +157,7 @@ class CategoricalNB(DiscreteFamily):
             places = np.empty((table.columns, table.rows), np.int32).T
 
             def look_up(index: int) -> None:
-                found, indices = table.factorize(index)
-                known = np.append(levels.positions(found, self.categories_[index]), levels.MISSING)
-                places[:, index] = known.take(indices)
+                places[:, index] = table.positions(index, self.categories_[index])
 
             table.map_columns(look_up)
 
