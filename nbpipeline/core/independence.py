@@ -1,6 +1,6 @@
 """The check of naive Bayes' one assumption: within a class, is P(A and B) close to P(A) P(B)?
 
-Each column is cut into a few levels, and one matrix product gives every pair's table at once.
+Each column is cut into a few levels, and each pair's table of levels is tested.
 """
 
 from typing import TYPE_CHECKING
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from nbpipeline.core.arrays import Floats
 from nbpipeline.core.normality import chosen_rows
+from nbpipeline.core.parallel import kernel
 from nbpipeline.core.results import Dependence
 from nbpipeline.core.settings import Recipe
 
 if TYPE_CHECKING:
     from nbpipeline.core.summary import Sample
 
-Codes = NDArray[np.int8]
+Codes = NDArray[np.uint8]
 
 # Numbers: five quantile bins and "missing". Categories: the five commonest levels and "other".
 LEVELS = 6
@@ -36,12 +37,13 @@ def dependence(sample: "Sample", recipe: Recipe, most: int = 20) -> tuple[Depend
     kinds = {name: f.type for name, f in recipe.features.items() if f.type != "text"}
     names, labels = list(kinds), sorted(pc.unique(sample.labels).to_pylist())
     found: list[Dependence] = []
+    features = sample.table.select(names)
     for label in labels if len(names) > 1 else ():
         rows = np.flatnonzero(np.asarray(pc.equal(sample.labels, label)) & (sample.weights > 0))
         if len(rows) < FEWEST_ROWS:
             continue
         rows = rows[chosen_rows(len(rows), max(MOST_ROWS // len(labels), 300))]
-        table = sample.table.select(names).take(rows)
+        table = features.take(rows)
         codes = np.array([_CODERS[kind](table[name]) for name, kind in kinds.items()])
         kept = _promising(codes)
         found += _pairs([names[i] for i in kept], codes[kept], sample.weights[rows], label, most)
@@ -53,11 +55,11 @@ def _number_codes(column: pa.ChunkedArray) -> Codes:
     missing = np.isnan(values)
     known = np.sort(values)[: len(values) - np.count_nonzero(missing)]
     if not len(known):
-        return np.zeros(len(values), np.int8)
+        return np.zeros(len(values), np.uint8)
     edges = known[np.arange(1, LEVELS - 1) * len(known) // (LEVELS - 1)]
     # A column that mostly holds its largest value must still be split.
     edges = np.minimum(edges, np.nextafter(known[-1], -np.inf))
-    codes: Codes = (values > edges[:, None]).sum(axis=0, dtype=np.int8)
+    codes: Codes = (values > edges[:, None]).sum(axis=0, dtype=np.uint8)
     codes[missing] = LEVELS - 1
     return codes
 
@@ -66,7 +68,7 @@ def _category_codes(column: pa.ChunkedArray) -> Codes:
     levels = column.cast(pa.string()).combine_chunks().dictionary_encode(null_encoding="encode")
     indices = levels.indices.to_numpy()
     ranks = np.argsort(np.argsort(-np.bincount(indices), kind="stable"))
-    codes: Codes = np.minimum(ranks, LEVELS - 1).astype(np.int8)[indices]
+    codes: Codes = np.minimum(ranks, LEVELS - 1).astype(np.uint8)[indices]
     return codes
 
 
@@ -110,14 +112,31 @@ def _pairs(
     ]
 
 
+@kernel
 def _mean_square_contingency(codes: Codes, weights: Floats) -> tuple[Floats, NDArray[np.intp]]:
-    """Chi-square over the number of rows for every pair of columns, and each column's levels."""
-    columns, rows = codes.shape
-    marks = codes[:, None, :] == np.arange(LEVELS, dtype=np.int8)[:, None]
-    marked = marks.reshape(-1, rows) * np.sqrt(weights, dtype=np.float32)
-    tables = (marked @ marked.T).astype(np.float64)
-    margins = tables.diagonal()
-    inverse = 1 / np.where(margins > 0, margins, np.inf)
-    cells = (tables**2 * inverse * inverse[:, None]).reshape(columns, LEVELS, columns, LEVELS)
-    levels = np.count_nonzero(margins.reshape(columns, LEVELS), axis=1)
-    return np.maximum(cells.sum(axis=(1, 3)) - 1, 0), levels
+    """Chi-square over the number of rows for each pair i < j of columns, and their level counts."""
+    margins = np.zeros((len(codes), LEVELS))
+    levels = np.zeros(len(codes), np.intp)
+    phi_squared = np.zeros((len(codes), len(codes)))
+    table = np.empty((LEVELS, LEVELS))
+    for j in range(len(codes)):
+        for row in range(len(weights)):
+            margins[j, codes[j, row]] += weights[row]
+        for level in range(LEVELS):
+            levels[j] += margins[j, level] > 0
+        for i in range(j):
+            table[:] = 0.0
+            for row in range(len(weights)):
+                table[codes[i, row], codes[j, row]] += weights[row]
+            phi_squared[i, j] = _phi_squared(table, margins[i], margins[j])
+    return phi_squared, levels
+
+
+@kernel
+def _phi_squared(table: Floats, down: Floats, across: Floats) -> float:
+    total = 0.0
+    for a in range(LEVELS):
+        for b in range(LEVELS):
+            if table[a, b] > 0:
+                total += table[a, b] ** 2 / (down[a] * across[b])
+    return max(total - 1, 0.0)
