@@ -49,6 +49,8 @@ class Reading(Settings):
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
+            # `lookup` alone would accept codecs that are not for text, such as base64.
+            "".encode(encoding or "ascii")
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(

@@ -13,13 +13,7 @@ _UNTIDY_LEVEL = r"(?i)\.0+$|^(?:true|false)$"
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (
-        pa.string(),
-        pa.large_string(),
-        pa.string_view(),
-        pa.binary(),
-        pa.large_binary(),
-    )
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def readable(column: pa.Array) -> bool:

@@ -41,6 +41,8 @@ class Survey:
     def completed(self) -> Pipeline:
         pipeline = self._with_types
         features = pipeline.features or self._features()
+        if self._computes:
+            self._refuse_foresight()
         classes = pipeline.classes or choose_classes(pipeline, self.labels)
         if not 2 <= len(set(classes)) == len(classes) <= MOST_CLASSES:
             raise ConfigError(f"classes needs from 2 to {MOST_CLASSES} different labels.")
@@ -77,7 +79,8 @@ class Survey:
         stored = [name for name in self.sample.batch.column_names if loose(name) not in derived]
         for name in (*stored, *_derived_in(self.sample)):
             column = scope.column(name, "derived")
-            if not (name.startswith("__") or column in taken or self._tells_target(column)):
+            is_target = loose(name) == loose(pipeline.target) or self._tells_target(column)
+            if not (name.startswith("__") or column in taken or is_target):
                 yield name, column
 
     def _features(self) -> dict[str, Feature]:
@@ -91,13 +94,34 @@ class Survey:
             )
         return {name: Feature.model_validate(kinds[name]) for name in usable}
 
+    def _refuse_foresight(self) -> None:
+        """Nothing that is wanted on a row's own day may need all that its label is made of."""
+        pipeline, scope = self._given, self.sample.table.scope
+        early = {
+            f"The feature {name!r}": scope.column(name, "a feature")
+            for name in pipeline.features or ()
+        }
+        if pipeline.filter and pipeline.dated:
+            early["The filter"] = scope.expression(pipeline.filter, "filter")
+        for what, column in early.items():
+            if self._target_inputs and self._target_inputs <= set(map(loose, stored_in(column))):
+                raise ConfigError(
+                    f"{what} reads what the target is made of, which is not known when a row is "
+                    "scored. Leave it out; rows without a label are never learnt from anyway."
+                )
+
+    @property
+    def _computes(self) -> bool:
+        pipeline = self._given
+        return bool(pipeline.derive or pipeline.filter) or looks_like_sql(pipeline.target)
+
     def _tells_target(self, column: Column) -> bool:
         return not self._target_inputs.isdisjoint(map(loose, stored_in(column)))
 
     @cached_property
     def _target_inputs(self) -> set[str]:
         target = self._labelled.table.scope.target(self._given.target)
-        return {loose(name) for name in (self._given.target, *stored_in(target))}
+        return set(map(loose, stored_in(target)))
 
     @cached_property
     def _labelled(self) -> Sample:
@@ -108,8 +132,7 @@ class Survey:
     def _with_types(self) -> Pipeline:
         """The pipeline with a type for each stored column that an expression reads."""
         pipeline = self._given
-        computes = pipeline.derive or pipeline.filter or looks_like_sql(pipeline.target)
-        if not computes:
+        if not self._computes:
             return pipeline
         sources = {"source": _typed(pipeline.source, self.sample, labels=not pipeline.labels)}
         if pipeline.labels and (pipeline.derive or looks_like_sql(pipeline.target)):

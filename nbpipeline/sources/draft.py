@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from nbpipeline.config import Pipeline
 from nbpipeline.config.pipeline import SCORE_COLUMNS
-from nbpipeline.errors import ConfigError, DataError, DataNotReadyError
+from nbpipeline.errors import ConfigError
 from nbpipeline.sources import files
 from nbpipeline.sources.cells import as_id
 from nbpipeline.sources.classes import named_positive
@@ -47,8 +48,6 @@ def draft(
         first = error.errors()[0]
         where = "".join(f"{key}: " for key in first["loc"][-1:])
         raise ConfigError(where + first["msg"].removeprefix("Value error, ")) from None
-    except DataNotReadyError as error:
-        raise DataError(str(error).replace(", or wait for it", "")) from None
 
 
 class _Draft:
@@ -90,9 +89,8 @@ class _Draft:
             keys["quotes"], notes["quotes"] = False, "quotation marks are part of the text"
         if found.get("sheet"):
             keys["sheet"] = found["sheet"]
-        numbers = [name for name, values in self._values.items() if values.type == "double"]
-        if any(self._conventions.notation.mark(name) == "," for name in numbers):
-            keys["decimal"] = ","
+        if mark := self._decimal_mark():
+            keys["decimal"] = mark
         if order := next(filter(None, self._conventions.orders.values()), None):
             keys["dates"] = order
         if found.get("header") is False:
@@ -105,6 +103,16 @@ class _Draft:
         yield line("path", keys.pop("path"), indent=1)
         for key, value in keys.items():
             yield line(key, value, notes.get(key, ""), indent=1)
+
+    def _decimal_mark(self) -> str | None:
+        """The mark, where a later file with few rows could leave it in doubt."""
+        numbers = [name for name, values in self._values.items() if values.type == pa.float64()]
+        spelt = [name for name in numbers if self._rows.cells(name).type == pa.string()]
+        marks = set(map(self._conventions.notation.mark, spelt)) - {None}
+        doubt = self._survey.sample.table.raw.found.get("separator") == ";" or any(
+            pc.match_substring(self._rows.cells(name), ",").true_count for name in spelt
+        )
+        return marks.pop() if doubt and len(marks) == 1 else None
 
     def _classes(self) -> Iterator[str]:
         pipeline, labels = self._pipeline, self._survey.labels

@@ -89,7 +89,7 @@ def explained(name: str) -> Iterator[None]:
     except Exception as error:
         damage = (pa.ArrowException, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
         if isinstance(error, damage) or (isinstance(error, OSError) and "://" not in name):
-            raise DataError(f"{name} is damaged or incomplete: {error}. Save it again.") from None
+            raise DataError(f"{name} may be damaged or incomplete: {error}") from None
         if type(error).__module__.partition(".")[0] in ("aiohttp", "botocore") or isinstance(
             error, OSError
         ):

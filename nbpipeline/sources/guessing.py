@@ -88,7 +88,7 @@ def _spelt_type(levels: pa.Array, counts: pa.Array) -> ColumnType | None:
     numbers = numeric(levels)
     if numbers.null_count == len(levels):
         return "text"
-    # Many numbers and a word or two, such as "unknown", are numbers; the rows with words say so.
+    # Many numbers and a word or two, such as "pending", are numbers; the rows with words say so.
     if mostly(numbers) or (numbers.true_count > 30 and numbers.false_count <= 2):
         spelt = levels.filter(numbers)
         if pc.match_substring_regex(spelt, r"^0\d+$|^\d{19,}$").true_count:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nbpipeline.errors import DataError
 from nbpipeline.sources.cells import as_text, decoded, is_text, without
 
-NO_NUMBER = r"(?i)^(?:n/?a|n\.a\.|nan|null|none|nil|[-–—.]|--|<na>)$"
+_NO_NUMBER = r"(?i)^(?:n/?a|n\.a\.|nan|null|none|nil|unknown|missing|[-–—.]|--|<na>)$"
 
 _EVIDENCE_ROWS = 5_000
 _CURRENCY = r"[$€£¥₹]"
@@ -120,7 +120,7 @@ def _respelt(text: pa.Array) -> pa.Array:
     """The text with its signs, digits and spaces in ASCII, and null where it says "no number"."""
     if not pc.match_substring_regex(text, r"^-?[\d.,]*\d$").false_count:
         return text
-    text = without(text, pc.match_substring_regex(text, NO_NUMBER))
+    text = without(text, pc.match_substring_regex(text, _NO_NUMBER))
     if pc.string_is_ascii(text).false_count:
         # Superscripts and fractions would turn into digits.
         text = pc.utf8_normalize(pc.replace_substring_regex(text, r"\p{No}", "#"), "NFKD")

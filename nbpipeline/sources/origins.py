@@ -94,7 +94,7 @@ def absent(pipeline: Pipeline, source: Source) -> DataNotReadyError:
     if source.path is None:
         return DataNotReadyError("The query gives no rows. Check it, or wait for the data.")
     location = files.shown(pipeline.locate(source.path))
-    return DataNotReadyError(f"There is no data at {location}. Check the path, or wait for it.")
+    return DataNotReadyError(f"There is no data at {location}. Check the path.")
 
 
 def _expected_names(pipeline: Pipeline) -> set[str]:

@@ -126,9 +126,11 @@ def wanted_from(table: OpenTable, *, features: bool, labels: bool) -> Wanted:
 
 
 def _origins(pipeline: Pipeline, source: Source, days: Collection[date] | None) -> Iterator[Origin]:
+    if days is not None and not days:
+        return
     for origin in origins(pipeline, source, days):
         dated = with_folder_day(pipeline, origin)
-        if days is None or (dated.day in days if dated.day else days):
+        if days is None or not dated.day or dated.day in days:
             yield dated
 
 
@@ -152,10 +154,8 @@ def _named_like_source(pipeline: Pipeline, origin: Origin) -> Origin:
     if not names:
         return origin
     with origin.open(pipeline) as table:
-        columns = table.raw.columns
-        if any(table.scope.has(name) for name in pipeline.features or ()) and table.raw.found.get(
-            "header", True
-        ):
+        columns, has_header = table.raw.columns, table.raw.found.get("header", True)
+        if has_header and any(map(table.scope.has, pipeline.features or ())):
             return origin
     if len(columns) == len(names) - 1:
         names = tuple(name for name in names if name != pipeline.target)

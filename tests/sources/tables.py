@@ -72,6 +72,6 @@ def cells_of(folder, cells, kind, separator="\t", **reading):
     """What a column of these cells is read as."""
     lines = "".join(f"{cell}{separator}a\n" for cell in cells)
     source = {"path": saved(folder, f"x{separator}y\n{lines}"), **reading}
-    keys = {"time": "x", "features": {"y_": "category"}, "derive": {"y_": "y"}}
+    keys = {"time": "x", "features": {"one": "number"}, "derive": {"one": "1"}}
     keys = keys if kind == "time" else {"features": {"x": kind}}
     return rows_of(source, classes=("a", "b"), positive="a", **keys)

@@ -137,3 +137,9 @@ def test_too_many_columns_are_refused(tmp_path):
     header = ",".join(f"c{n}" for n in range(limits.MOST_COLUMNS))
     with pytest.raises(DataError, match="10,001 columns; the limit is 10,000"):
         rows_of(saved(tmp_path, f"{header},y\n{'1,' * limits.MOST_COLUMNS}a\n"))
+
+
+def test_a_class_given_as_the_target_does_not_make_its_row_the_header(tmp_path):
+    file = saved(tmp_path, "label,text\nham,a\nspam,b\nspam,c\n")
+    with pytest.raises(DataError, match="Choose from: label, text"):
+        rows_of(file, "spam")

@@ -139,3 +139,20 @@ def test_mistakes_name_the_key(flights):
 def test_the_engine_can_open_no_file(flights):
     with pytest.raises(duckdb.PermissionException):
         sql._connection().execute("SELECT * FROM read_text(?)", [flights])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"features": {"delay": "number"}},
+        {"features": {"hours": "number"}, "derive": {"hours": "delay / 60 + eve"}},
+        {"filter": "delay IS NOT NULL", "time": "at"},
+    ],
+)
+def test_nothing_needed_for_a_score_may_read_the_label(flights, keys):
+    with pytest.raises(ConfigError, match="reads what the target is made of"):
+        rows_of(flights, "delay >= 15", **keys)
+
+
+def test_one_of_several_inputs_of_the_target_may_be_a_feature(flights):
+    assert rows_of(flights, "delay > eve", features={"eve": "number"})["eve"] == [10, 9, 1]

@@ -165,3 +165,16 @@ def test_a_moment_falls_on_the_day_of_the_pipelines_zone(tmp_path):
         pq.write_table(pa.table({"t": times, "x": [1, 2], "y": ["a", "b"]}), tmp_path / "a.parquet")
         rows = rows_of(tmp_path / "a.parquet", time="t", timezone="America/New_York")
         assert [day.day for day in rows["__day"]] == days
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view(), pa.binary()])
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_strings_are_read_however_parquet_holds_them(tmp_path, kind, encoding):
+    long = "w" * 600_000
+    cells = {"t": ["2024-03-04", "2024-03-05"], "n": ["1,5", "2"], "c": ["p", "q"], "y": ["a", "b"]}
+    cells["m"] = [long, long]
+    table = pa.table({name: pa.array(values).cast(kind) for name, values in cells.items()})
+    pq.write_table(table, tmp_path / "a.parquet", use_dictionary=False, column_encoding=encoding)
+    features = {"n": "number", "c": "category", "m": "text"}
+    rows = rows_of(tmp_path / "a.parquet", days=[date(2024, 3, 4)], time="t", features=features)
+    assert (rows["n"], rows["c"], rows["m"], rows["__label"]) == ([1.5], ["p"], [long], ["a"])

@@ -92,12 +92,10 @@ class DelimitedTable(RawTable):
         return batch_of(self.columns, [pa.array(each, pa.string()) for each in cells], problems)
 
     def _fault(self, record: Record) -> str | None:
-        ragged = len(record.cells) != len(self.columns)
-        if record.bare and (ragged or sum('"' in cell for cell in record.cells) > 1):
+        cells, width = len(record.cells), len(self.columns)
+        if record.bare and (cells != width or sum('"' in cell for cell in record.cells) > 1):
             return "has a quote that is not closed or not doubled"
-        return (
-            f"should have {len(self.columns)} cells but has {len(record.cells)}" if ragged else None
-        )
+        return None if cells == width else f"should have {width} cells but has {cells}"
 
 
 def _dialect_of(top: list[str], reading: Reading, expected: Collection[str]) -> Dialect:
@@ -121,12 +119,6 @@ def _fit(separator: str, top: list[str], expected: Collection[str]) -> tuple[int
     regular = sum(len(row) == width for row in rows) / len(rows)
     full = [row for row in rows[:20] if 2 * len(row) > width]
     names = max((matches(row, expected) for row in full), default=0)
-    return (
-        regular >= 0.5,
-        names,
-        width > 1,
-        regular >= 0.9,
-        separator == "\t",
-        separator != " ",
-        width,
-    )
+    # Tabs are seldom there by chance, and spaces often are.
+    rarity = {"\t": 2, " ": 0}.get(separator, 1)
+    return regular >= 0.5, names, width > 1, regular >= 0.9, rarity, width

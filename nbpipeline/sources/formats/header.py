@@ -94,34 +94,38 @@ def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _is_total(row: pa.RecordBatch) -> bool:
-    columns = [
-        column
-        for name, column in zip(row.column_names, row.columns, strict=True)
-        if name != PROBLEM
-    ]
-    cells = [str(column[0].as_py() or "").strip() for column in columns]
+    values = zip(row.column_names, row.columns, strict=True)
+    cells = [str(value[0].as_py() or "").strip() for name, value in values if name != PROBLEM]
     words = [cell for cell in cells if cell and not _NUMBER.fullmatch(cell)]
     return len(words) == 1 and not all(cells) and bool(re.match(_TOTAL, words[0]))
 
 
 def _likeliest(rows: dict[int, list[str]], expected: Collection[str]) -> int:
-    """The first of the full rows that hold most of the expected names. Titles are not full."""
+    """The first of the full rows that name most of the expected columns. Titles are not full."""
     counts = {index: sum(map(bool, row)) for index, row in list(rows.items())[:_TITLE_ROWS]}
     full = [index for index, count in counts.items() if 2 * count > max(counts.values())]
-    return max(full, key=lambda index: matches(rows[index], expected))
+    return max(full, key=lambda index: _named(rows[index], rows.values(), expected))
 
 
-def _names_columns(row: Row, below: Sequence[Row], expected: Collection[str]) -> bool:
-    """Names do not come again in their own column, as a row's class does."""
-    others = [other for other in below if other != row]
-    again = [
-        cell
-        for position, cell in enumerate(row)
-        if cell and any(cell in other[position : position + 1] for other in others)
-    ]
-    if matches(row, expected) > matches(again, expected):
+def _names_columns(row: Row, below: Collection[Row], expected: Collection[str]) -> bool:
+    if _named(row, below, expected):
         return True
-    return not again and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in row) < len(row)
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+    again = (_comes_again(row, position, below) for position in range(len(row)))
+    return 2 * numbers < len(row) and not any(again)
+
+
+def _named(row: Row, others: Collection[Row], expected: Collection[str]) -> int:
+    """How many expected names the row holds. A name is not also a value, as a class is."""
+    found = (position for position, cell in enumerate(row) if loose(cell) in expected)
+    return sum(not _comes_again(row, position, others) for position in found)
+
+
+def _comes_again(row: Row, position: int, others: Collection[Row]) -> bool:
+    cell = row[position]
+    return bool(cell) and any(
+        cell in other[position : position + 1] and other != row for other in others
+    )
 
 
 def _fitted(names: list[str], below: Sequence[Row]) -> list[str]:

@@ -10,6 +10,7 @@ from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
 from nbpipeline.sources.raw import RawTable
 
 _BUFFER_BYTES = 2**20
+_VIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
 class ParquetTable(RawTable):
@@ -19,8 +20,8 @@ class ParquetTable(RawTable):
         self._file = file
         with self._open() as parquet:
             self._metadata = parquet.metadata
-            self._schema = parquet.schema_arrow
-        super().__init__(name, self._schema.names)
+            super().__init__(name, parquet.schema_arrow.names)
+        self._leaves = {leaf.path: index for index, leaf in enumerate(self._metadata.schema)}
         self.row_groups = list(range(self._metadata.num_row_groups))
 
     def rows_in(self, group: int) -> int:
@@ -28,12 +29,7 @@ class ParquetTable(RawTable):
 
     def bounds(self, column: str) -> Iterator[tuple[Any, Any] | None]:
         """Each row group's least and greatest value; None if unknown or if it may hold nulls."""
-        schema = self._metadata.schema
-        leaves = [schema.column(leaf).path for leaf in range(len(schema))]
-        for group in self.row_groups:
-            chunk = column in leaves and self._metadata.row_group(group).column(
-                leaves.index(column)
-            )
+        for chunk in self._chunks(column) or [None] * len(self.row_groups):
             known = chunk and chunk.statistics
             if known and known.has_min_max and known.has_null_count and not known.null_count:
                 yield known.min, known.max
@@ -43,19 +39,29 @@ class ParquetTable(RawTable):
     def batches(
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        encoded = [name for name in repetitive if not pa.types.is_nested(self._type(name))]
+        encoded = list(filter(self._reads_as_dictionary, repetitive))
         with self._open(metadata=self._metadata, read_dictionary=encoded) as parquet:
             rows = min(batch_rows(len(columns)), self._rows_that_fit())
-            yield from parquet.iter_batches(rows, self.row_groups, list(columns))
+            yield from map(
+                _without_views, parquet.iter_batches(rows, self.row_groups, list(columns))
+            )
+
+    def _chunks(self, column: str) -> list[pq.ColumnChunkMetaData]:
+        """The column's part of each row group; none if it is nested or not in the file."""
+        leaf = self._leaves.get(column)
+        groups = () if leaf is None else self.row_groups
+        return [self._metadata.row_group(group).column(leaf) for group in groups]
+
+    def _reads_as_dictionary(self, column: str) -> bool:
+        """Arrow cannot build a dictionary from the delta encodings that Spark and Hive write."""
+        encodings = {name for chunk in self._chunks(column) for name in chunk.encodings}
+        return bool(encodings) and not any(name.startswith("DELTA") for name in encodings)
 
     def _rows_that_fit(self) -> int:
         """Long messages make for short batches."""
         groups = map(self._metadata.row_group, self.row_groups)
         widest = max((each.total_byte_size // max(each.num_rows, 1) for each in groups), default=0)
         return max(BATCH_BYTES // max(int(widest), 1), 1)
-
-    def _type(self, column: str) -> pa.DataType:
-        return self._schema.field(column).type
 
     def _open(self, **options: Any) -> pq.ParquetFile:
         # Reading ahead would keep every row group in memory until the file is closed.
@@ -67,3 +73,13 @@ class ParquetTable(RawTable):
             page_checksum_verification=True,
             **options,
         )
+
+
+def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Few of Arrow's kernels take string views."""
+    for index, column in enumerate(batch.columns):
+        if column.type in _VIEWED:
+            batch = batch.set_column(
+                index, batch.field(index).name, column.cast(_VIEWED[column.type])
+            )
+    return batch
