@@ -212,7 +212,7 @@ def _wait_for_first_model(run: "Run", context: Context) -> None:
             states=["success", "skipped", "failed", "upstream_failed"],
         )
         if not answered and not ledger.live(run.store):
-            raise _WaitingError("The first model awaits approval.", timedelta(seconds=30))
+            raise _WaitingError("The first model awaits approval.", timedelta(seconds=15))
 
 
 def _announce(task: BaseOperator, context: Context, run: "Run", model: str | None) -> None:

@@ -142,10 +142,11 @@ class Airflow:
     def reload(self, *dag_ids):
         """Have the files in `pipelines` read now, and wait for these DAGs."""
         now = datetime.now(UTC)
-        for file in (self.local.home / "dags").glob("*.py"):
-            file.touch()
 
         def parsed():
+            # Again each time: Airflow misses a change that is made while it runs a callback.
+            for file in (self.local.home / "dags").glob("*.py"):
+                file.touch()
             dags = self.client.get("dags")["dags"]
             fresh = (dag for dag in dags if datetime.fromisoformat(dag["last_parsed_time"]) > now)
             return set(dag_ids) <= {dag["dag_id"] for dag in fresh}

@@ -2,8 +2,6 @@
 
 import json
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 
@@ -14,18 +12,13 @@ from nbpipeline.airflow import backfills
 from nbpipeline.errors import PipelineError
 from nbpipeline.store import Store, history, ledger
 from tests.airflow.harness import payments, run_directly, scores, until, write_pipeline
+from tests.pipelines import command
 from tests.services import free_port
 
 pytestmark = pytest.mark.airflow
 
 DAY = date(2024, 3, 10)
 MAIL = {"notify": "risk@example.com"}
-
-
-def command(*arguments):
-    line = [sys.executable, "-m", "nbpipeline.cli", *map(str, arguments)]
-    done = subprocess.run(line, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def events(airflow, asset):
@@ -47,11 +40,9 @@ def test_a_backfill_beside_a_nightly_run_gives_the_command_lines_scores(
     night = datetime.now(UTC).date() - timedelta(days=1)
     first, last = night - timedelta(days=2), night - timedelta(days=1)
     rows = payments(night - timedelta(days=8), night)
-    # The backfill's days are so far from the rest that a live run would raise an alert.
-    rows.loc[rows["date"] == str(last), "amount"] *= 100
     twin = write_pipeline(tmp_path, "nightly", rows)
-    command("run", twin.file, "--day", night)
-    command("backfill", twin.file, "--from", first, "--to", last)
+    assert command("run", twin.file, "--day", night).code == 0
+    assert command("backfill", twin.file, "--from", first, "--to", last).code == 0
 
     pipeline = airflow.add("nightly", rows, schedule="@daily", alerts=MAIL)
     monkeypatch.chdir(airflow.local.home.parents[1])
@@ -73,18 +64,19 @@ def test_a_backfill_beside_a_nightly_run_gives_the_command_lines_scores(
         str(night): {"day": str(night), "mode": "live", "model": ledger.live(store)}
     }
     assert set(events(airflow, "nightly.scores")) == {str(first), str(last), str(night)}
-    assert all(str(night) in subject for subject, _ in airflow.mailbox.about("nightly"))
+    assert not airflow.mailbox.about("nightly")
     assert "AUC" in airflow.runs.log(nightly, "fit")
     links = airflow.client.get(f"{nightly}/taskInstances/fit/links")["extra_links"]
     assert links["Run report"].endswith(f"{nightly.rpartition('/')[2]}/plugin/nbpipeline-run")
 
 
 def test_bad_data_is_not_retried_or_scored_and_the_alert_quotes_it_as_text(airflow):
-    rows = payments("2024-03-05", DAY).rename(columns={"amount": "<b>{{ 6 * 7 }}</b>"})
-    airflow.add("bad", rows, alerts=MAIL, features={"<b>{{ 6 * 7 }}</b>s": "number"})
+    rows = payments("2024-03-05", DAY).astype({"amount": str})
+    rows.loc[rows.index[-100:], "amount"] = "<b>{{ 6 * 7 }}</b>"
+    airflow.add("bad", rows, alerts=MAIL)
     run = airflow.client.trigger("bad", DAY)
     airflow.runs.finish(run, "failed")
-    assert airflow.runs.task(run, "ingest")["try_number"] == 1
+    assert airflow.runs.task(run, "validate")["try_number"] == 1
     assert airflow.runs.task(run, "score")["state"] == "upstream_failed"
     page = mail(airflow, "bad", "run failed")
     assert "&lt;b&gt;{{ 6 * 7 }}&lt;/b&gt;" in page
@@ -102,6 +94,7 @@ def test_late_data_is_waited_for_past_the_deadline_and_then_fails_clearly(airflo
     )
     assert waited >= timedelta(seconds=15)
     assert ingest["try_number"] == 1
+    assert airflow.runs.task(run, "score")["state"] == "upstream_failed"
     assert "did not arrive within wait" in ingest["state_reason"]
     assert "did not arrive" in mail(airflow, "late", "run failed")
     assert "0:00:01 after it was queued" in mail(airflow, "late", "missed deadline")
