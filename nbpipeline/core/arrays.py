@@ -21,7 +21,9 @@ def whole(column: Any) -> Any:
 
 def numbers(column: Any) -> Floats:
     """A number column as read-only floats, with NaN for null."""
-    return read_only(whole(column).cast(pa.float64()).to_numpy(zero_copy_only=False))
+    array = whole(column)
+    array = array if array.type == pa.float64() else array.cast(pa.float64())
+    return read_only(array.to_numpy(zero_copy_only=False))
 
 
 def read_only(values: Floats) -> Floats:

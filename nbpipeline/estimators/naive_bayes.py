@@ -80,13 +80,21 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
     ) -> None:
         self.method = method
         self.features = features
-        self.transform = transform
+        self._transform = transform
         self.smoothing = smoothing
         self.priors = priors
         self.joint = joint
         self.balance = balance
         self.decision = decision
         self.positive = positive
+
+    # scikit-learn takes whatever has a `transform` attribute for a transformer, so this parameter
+    # is set as usual but read through `get_params`.
+    transform = property(fset=lambda self, name: setattr(self, "_transform", name))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        attributes = {**vars(self), "transform": self._transform}
+        return {name: attributes[name] for name in self._get_param_names()}
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:

@@ -11,7 +11,7 @@ from nbpipeline.core.balancing import positive_class
 from nbpipeline.core.binning import Tally, tally, tally_joint
 from nbpipeline.core.settings import MEstimate, Recipe
 from nbpipeline.core.stacking import estimates
-from nbpipeline.core.stacking.estimates import Estimate
+from nbpipeline.core.stacking.estimates import Estimate, Observed
 from nbpipeline.core.stacking.trial import Trial
 from nbpipeline.core.summary import Summary
 from nbpipeline.core.terms.axes import Axis, Bins
@@ -47,23 +47,24 @@ class Estimator(NamedTuple):
 
     def column(self, name: str) -> Column:
         """The best estimate that the column's settings allow."""
-        overflowed = getattr(self.summary.columns[name], "overflowed", False)
-        axes, counts = self._observed(tally(self.summary, name), overflowed)
-        axis, wanted = axes[0], textbook.likelihood_of(name, self.recipe)
-        if self.recipe.model.method != "default" or counts[axis.missing].sum() < FEWEST_MISSING:
-            counts[axis.missing] = 0
+        cells, wanted = tally(self.summary, name), textbook.likelihood_of(name, self.recipe)
+        observed = self._observed(cells, getattr(self.summary.columns[name], "overflowed", False))
+        (axis,) = cells.axes
+        is_default = self.recipe.model.method == "default"
+        if not is_default or observed.counts[axis.missing].sum() < FEWEST_MISSING:
+            observed = observed.only(axis.inner)
         is_ordered = isinstance(axis, Bins) and wanted != "categorical"
         ordered = axis.inner if is_ordered else axis.inner[:0]
-        best = estimates.smoothed(counts, ordered, self._pseudo_counts(len(axis.inner)))
+        best = estimates.smoothed(observed, ordered, self._pseudo_counts(len(axis.inner)))
 
         if self.recipe.features[name].monotone:
-            best = estimates.monotone(counts, ordered[:: self._direction(name)], best)
-        elif isinstance(axis, Bins) and len(ordered) > 1 and wanted in ("auto", "gaussian"):
-            choice = self.choices[name]
-            if wanted == "gaussian" or choice.normal:
-                bell = self._gaussian(axis, choice, counts, best)
-                best = bell if wanted == "gaussian" or bell.gain > best.gain else best
-        return Column(axes, counts, best)
+            best = estimates.monotone(observed, ordered[:: self._direction(name)], best)
+        elif is_default and isinstance(axis, Bins) and len(ordered) > 1:
+            if wanted == "gaussian":
+                best = self._gaussian(axis, observed, best)
+            elif wanted == "auto" and self.choices[name].normal:
+                best = max(best, self._gaussian(axis, observed, best), key=lambda each: each.gain)
+        return Column(cells.axes, observed.counts, best)
 
     def joint(self, names: tuple[str, ...]) -> Column:
         cells = tally_joint(self.summary, names)
@@ -71,26 +72,27 @@ class Estimator(NamedTuple):
 
     def cells(self, cells: Tally, likelihood: str, overflowed: bool = False) -> Column:
         """The estimate for cells that borrow nothing from each other."""
-        axes, counts = self._observed(cells, overflowed)
-        known, everything = cells.known, counts.copy()
-        counts[:] = 0
-        counts[known] = everything[known]
-        estimate = estimates.smoothed(counts, known[:0], self._pseudo_counts(len(known)))
-        return Column(axes, counts, estimate._replace(likelihood=likelihood))
+        known = cells.known
+        observed = self._observed(cells, overflowed).only(known)
+        estimate = estimates.smoothed(observed, known[:0], self._pseudo_counts(len(known)))
+        return Column(cells.axes, observed.counts, estimate._replace(likelihood=likelihood))
 
     def textbook_text(self, name: str) -> WordsTerm:
         feature, sample = self.recipe.features[name], self.trial.text(name)
         text = fit_textbook(self.summary.text(name), feature, self.recipe.model, sample)
         return WordsTerm(column=name, text=text, likelihood=text.likelihood)
 
-    def _observed(self, cells: Tally, overflowed: bool) -> Tally:
+    def _observed(self, cells: Tally, overflowed: bool) -> Observed:
         """In independent observations. What only the sample knows is worth only its rows."""
-        trial = self.trial
-        if not overflowed:
-            return Tally(cells.axes, cells.counts / trial.unit)
-        places = trial.rows.cells(cells.axes) * trial.classes + trial.codes
-        counts = np.bincount(places, trial.weights, cells.counts.size)
-        return Tally(cells.axes, counts.reshape(cells.counts.shape))
+        trial, shape = self.trial, cells.counts.shape
+        counts, own = cells.counts / trial.unit, np.ones(shape)
+        if overflowed or (trial.own != 1).any():
+            places = trial.rows.cells(cells.axes) * trial.classes + trial.codes
+            sampled = np.bincount(places, trial.weights, own.size).reshape(shape)
+            squares = np.bincount(places, trial.weights * trial.own, own.size).reshape(shape)
+            np.divide(squares, sampled, out=own, where=sampled > 0)
+            counts = sampled if overflowed else counts
+        return Observed(counts, own)
 
     def _pseudo_counts(self, cells: int) -> Sequence[float]:
         given = self.recipe.model.smoothing
@@ -110,9 +112,9 @@ class Estimator(NamedTuple):
         rises = self.recipe.features[name].monotone == "increasing"
         return 1 if rises == (positive_class(classes, self.recipe) == classes[1]) else -1
 
-    def _gaussian(self, axis: Bins, choice: Choice, counts: Floats, rest: Estimate) -> Estimate:
+    def _gaussian(self, axis: Bins, observed: Observed, rest: Estimate) -> Estimate:
         histogram = self.summary.histogram(axis.column)
         bins, masses = axis.locate(histogram.centres), histogram.weights.sum(axis=1)
         centres = ratio(np.bincount(bins, masses * histogram.centres), np.bincount(bins, masses))
-        curve = textbook.gaussian(self.summary, axis.column, choice.transform)
-        return estimates.tabulated(curve, centres[1:], counts, rest)
+        curve = textbook.gaussian(self.summary, axis.column, self.choices[axis.column].transform)
+        return estimates.tabulated(curve, centres[1:], observed, rest)

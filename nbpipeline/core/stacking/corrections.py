@@ -9,18 +9,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nbpipeline.core.arrays import Floats, Integers
+from nbpipeline.core.arrays import Floats, Integers, Mask
 from nbpipeline.core.parallel import kernel
 from nbpipeline.core.stacking.columns import Column
 from nbpipeline.core.stacking.estimates import neighbours
 from nbpipeline.core.stacking.trial import Trial
+from nbpipeline.core.stacking.weights import Blend, Outcomes
 from nbpipeline.core.terms.axes import Axis, Bins, Levels
 
-SHRINKAGES = np.array([1.0, 10.0])
+SHRINKAGES = (1.0, 10.0)
 # In bins: how far a cell borrows from its neighbours.
 COLUMN_WIDTHS = (0.0, 1.5, 5.0, 14.0)
-PAIR_WIDTHS = (0.0, 1.0, 2.5)
-PAIR_BINS = 14
+PAIR_WIDTHS = (0.0, 1.0, 3.0)
+PAIR_BINS = 20
 PAIR_LEVELS = 16
 
 
@@ -34,7 +35,7 @@ class Ruler(NamedTuple):
 
     @classmethod
     def fine(cls, column: Column, trial: Trial) -> Self:
-        return cls._of(column.axes[0], column.counts.any(axis=1), COLUMN_WIDTHS, trial)
+        return cls._of(column.axes[0], column.counts.sum(axis=1) > 0, COLUMN_WIDTHS, trial)
 
     @classmethod
     def coarse(cls, column: Column, trial: Trial) -> Self:
@@ -53,7 +54,7 @@ class Ruler(NamedTuple):
         return cls._of(coarse, live, PAIR_WIDTHS, trial)
 
     @classmethod
-    def _of(cls, axis: Axis, live: Floats, widths: tuple[float, ...], trial: Trial) -> Self:
+    def _of(cls, axis: Axis, live: Mask, widths: tuple[float, ...], trial: Trial) -> Self:
         smoothers = np.eye(axis.size)[None]
         if isinstance(axis, Bins) and len(axis.inner) > 2:
             smoothers = smoothers.repeat(len(widths), axis=0)
@@ -63,15 +64,17 @@ class Ruler(NamedTuple):
 
 
 class Correction(NamedTuple):
-    """The best-smoothed table over some rulers. Its held-out gain is about z^2 / 2."""
+    """The best-smoothed table over one or two rulers. Its held-out gain is about z^2 / 2.
+
+    `numerators` and `denominators` are (contrasts, cells).
+    """
 
     rulers: tuple[Ruler, ...]
     z: float
     cells: Integers
-    # Each is (cells, contrasts).
+    live: Floats
     numerators: Floats
     denominators: Floats
-    live: Floats
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -79,46 +82,43 @@ class Correction(NamedTuple):
 
     @property
     def values(self) -> Floats:
-        return self.numerators / self.denominators
+        return (self.numerators / self.denominators).T
 
 
 class Residuals(NamedTuple):
-    """`sums` is (rows, 3, contrasts): slope, curvature, and slope times one observation's slope."""
+    """Each is (contrasts, rows). `single` is the share of a row that is one observation."""
 
-    sums: Floats
+    slopes: Floats
+    curvatures: Floats
     single: Floats
 
     @classmethod
-    def of(cls, slopes: Floats, curvatures: Floats, trial: Trial) -> Self:
-        single = (trial.own / trial.weights)[:, None]
-        return cls(np.stack([slopes, curvatures, slopes * slopes * single], axis=1), single)
+    def of(cls, outcomes: Outcomes, blend: Blend, trial: Trial) -> Self:
+        slopes, curvatures = outcomes.slopes(blend).T, outcomes.curvatures(blend).T
+        return cls(slopes.copy(), curvatures.copy(), trial.own / trial.weights)
 
     def correction(self, rulers: tuple[Ruler, ...]) -> Correction:
         first, last = rulers[0], rulers[-1]
-        paired = len(rulers) == 2
-        shape = (first.axis.size, last.axis.size if paired else 1)
-        cells = first.codes * np.uint16(shape[1]) + last.codes if paired else first.codes
-        live = np.outer(first.live, last.live if paired else 1)
-        sums = _cell_sums(cells, self.sums.reshape(len(cells), -1), live.size)
-        slopes, curvatures, squares = sums = sums.T.reshape(3, -1, *shape)
-
-        # (widths, slope or curvature, contrasts, first, last)
-        smooth = first.smoothers[:, None, None] @ sums[:2]
+        cells, live, shape = first.codes, first.live, (first.axis.size, 1)
+        if paired := len(rulers) == 2:
+            cells = cells * np.uint16(last.axis.size) + last.codes
+            live, shape = (live[:, None] * last.live).ravel(), (len(live), last.axis.size)
+        sums = _cell_sums(cells, *self, len(live))
+        smooth = first.smoothers[:, None] @ sums[:2].reshape(-1, *shape)
         if paired:
-            smooth = smooth @ last.smoothers[:, None, None]
-        denominators = smooth[:, None, 1] + SHRINKAGES[:, None, None, None]
-        values = smooth[:, None, 0] / denominators
-        agreement = (values * slopes - squares * live / denominators).sum(axis=(2, 3, 4))
-        z = agreement / np.sqrt((values * values * curvatures).sum(axis=(2, 3, 4)) + 1e-9)
-        width, shrinkage = np.unravel_index(z.argmax(), z.shape)
-        tables = (smooth[width, 0], denominators[width, shrinkage], live)
-        return Correction(rulers, z.max(), cells, *(t.reshape(-1, live.size).T for t in tables))
+            smooth = smooth @ last.smoothers[:, None]
+        smooth = smooth.reshape(len(smooth), *sums[:2].shape)
+        z, width, shrinkage = _best_smoothing(sums, smooth, live, SHRINKAGES)
+        return Correction(rulers, z, cells, live, smooth[width, 0], smooth[width, 1] + shrinkage)
 
     def held_out(self, correction: Correction) -> Floats:
+        """(rows, contrasts): the correction's value for each row, had the row not been summed."""
         cells = correction.cells.astype(np.intp)
-        own = correction.live.take(cells, axis=0) * self.single
-        numerators = correction.numerators.take(cells, axis=0) - self.sums[:, 0] * own
-        return numerators / (correction.denominators.take(cells, axis=0) - self.sums[:, 1] * own)
+        own = correction.live.take(cells) * self.single
+        numerators = correction.numerators.take(cells, axis=1) - self.slopes * own
+        return (
+            numerators / (correction.denominators.take(cells, axis=1) - self.curvatures * own)
+        ).T
 
 
 def _merged_bins(axis: Bins, masses: Floats) -> Bins:
@@ -133,9 +133,43 @@ def _merged_bins(axis: Bins, masses: Floats) -> Bins:
 
 
 @kernel
-def _cell_sums(cells: Integers, values: Floats, size: int) -> Floats:
-    sums = np.zeros((size, values.shape[1]))
-    for row, cell in enumerate(cells):
-        for at in range(values.shape[1]):
-            sums[cell, at] += values[row, at]
+def _cell_sums(
+    cells: Integers, slopes: Floats, curvatures: Floats, single: Floats, size: int
+) -> Floats:
+    """(3, contrasts, cells): slopes, curvatures, and each observation's squared slope."""
+    sums = np.zeros((3, len(slopes), size))
+    for at in range(len(slopes)):
+        slope_sums, curvature_sums, square_sums = sums[0, at], sums[1, at], sums[2, at]
+        own_slopes, own_curvatures = slopes[at], curvatures[at]
+        for row in range(len(cells)):
+            cell, slope = cells[row], own_slopes[row]
+            slope_sums[cell] += slope
+            curvature_sums[cell] += own_curvatures[row]
+            square_sums[cell] += slope * slope * single[row]
     return sums
+
+
+@kernel
+def _best_smoothing(
+    sums: Floats, smooth: Floats, live: Floats, shrinkages: tuple[float, ...]
+) -> tuple[float, int, float]:
+    """The z-score, width and shrinkage at which held-out values agree best with the slopes."""
+    best = (-np.inf, 0, shrinkages[0])
+    for width in range(len(smooth)):
+        for shrinkage in shrinkages:
+            agreement, variance = 0.0, 1e-9
+            for at in range(sums.shape[1]):
+                for cell in np.flatnonzero(live):
+                    slope, curvature, square = (
+                        sums[0, at, cell],
+                        sums[1, at, cell],
+                        sums[2, at, cell],
+                    )
+                    scale = 1 / (smooth[width, 1, at, cell] + shrinkage)
+                    value = smooth[width, 0, at, cell] * scale
+                    agreement += value * slope - square * scale
+                    # A few surprising rows in a cell vary more than its curvature admits.
+                    variance += value * value * max(curvature, square)
+            if agreement / np.sqrt(variance) > best[0]:
+                best = (agreement / np.sqrt(variance), width, shrinkage)
+    return best

@@ -3,145 +3,78 @@
 1. Each column gives naive Bayes evidence, counted on all rows.
 2. One weight for each is fitted on the sample, with every row held out of its own evidence.
 3. A few rounds add tables for what is still wrong, in single columns and in pairs.
-4. The intercept is set on the held-out scores, and the pieces are summed into one term each.
+4. The held-out scores are calibrated, and the pieces are summed into one term each.
 """
-
-from collections.abc import Callable, Iterator
-from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
-from nbpipeline.core import textbook, window
+from nbpipeline.core import textbook
 from nbpipeline.core.arrays import Floats
 from nbpipeline.core.model import AnyTerm
-from nbpipeline.core.parallel import map_items
-from nbpipeline.core.stacking.columns import Column, Estimator
-from nbpipeline.core.stacking.corrections import Correction, Residuals, Ruler
+from nbpipeline.core.stacking import rounds
+from nbpipeline.core.stacking.columns import Estimator
+from nbpipeline.core.stacking.corrections import Correction
+from nbpipeline.core.stacking.screening import chances_of_signal
+from nbpipeline.core.stacking.sources import Source, source_of
 from nbpipeline.core.stacking.stack import Stack
-from nbpipeline.core.terms.base import contrast, per_class
+from nbpipeline.core.stacking.trial import Trial
+from nbpipeline.core.terms.base import per_class
 from nbpipeline.core.terms.table import TableTerm
-from nbpipeline.core.terms.words import WordsTerm
-from nbpipeline.core.text.fitting import propose
 
-# A column's weight is drawn towards half of the textbook's, and a correction's towards zero.
-RIDGE, CENTRE = 2.0, 0.5
-ROUNDS = 4
-COLUMNS_A_ROUND, PAIRS_A_ROUND = 6, 4
-# Held-out z-scores from which a correction is tried.
-COLUMN_Z, PAIR_Z = 2.0, 2.5
-PAIRED_COLUMNS = 12
-CORRECTED_COLUMNS, CORRECTED_CELLS = 64, 300
-
-
-class Source(NamedTuple):
-    """Held-out evidence (pieces, rows, contrasts), and the term that its weights make of it."""
-
-    held_out: Floats
-    term: Callable[[Floats], AnyTerm]
-    column: Column | None = None
+# A column's weight is drawn towards half of the textbook's.
+RIDGE, CENTRE = 3.0, 0.5
+LEAST_CHANCE = 0.1
+# Columns x rows x classes of held-out evidence. Past this, the weakest columns are left out.
+MOST_EVIDENCE = 1 << 27
 
 
 def default_terms(
     estimator: Estimator, groups: list[tuple[str, ...]]
 ) -> tuple[list[AnyTerm], Floats]:
     """The terms for these columns and joints, and the intercept that goes with them."""
-    counted = textbook.Counted(estimator.summary, estimator.recipe)
-    sources = map_items(lambda group: _source(group, estimator, counted), groups)
-    pieces = sum(len(source.held_out) for source in sources)
-    stack = Stack(estimator.trial, pieces + ROUNDS * (COLUMNS_A_ROUND + PAIRS_A_ROUND))
-    places = [_add(stack, source) for source in sources]
+    trial, counted = estimator.trial, textbook.Counted(estimator.summary, estimator.recipe)
+    sources = [source_of(group, estimator, counted) for group in groups]
+    chances = _admitted(sources, trial)
+    stack = Stack(trial, sum(sources[at].pieces for at in chances) + rounds.MOST_CORRECTIONS)
+    places = {at: _add(stack, sources[at], chance) for at, chance in chances.items()}
     stack.refit()
 
-    free = {
-        place[0]: each.column for each, place in zip(sources, places, strict=True) if each.column
-    }
-    ranked = sorted(free, key=lambda at: -_promise(free[at], stack.blend.weights[at]))
-    corrections = dict(_corrections([free[at] for at in ranked], stack, estimator))
+    def weights_of(at: int) -> Floats:
+        return stack.blend.weights[places[at]] if at in places else np.zeros(sources[at].pieces)
 
-    weights = stack.blend.weights
-    terms = [source.term(weights[place]) for source, place in zip(sources, places, strict=True)]
-    by_columns = {term.columns: term for term in terms}
+    columns = [
+        (source.correctable, float(weights_of(at)[0]))
+        for at, source in enumerate(sources)
+        if source.correctable
+    ]
+    corrections = rounds.correct(stack, columns, trial)
+    stack.calibrate()
+
+    terms = {group: sources[at].term(weights_of(at)) for at, group in enumerate(groups)}
     for place, correction in corrections.items():
-        if weights[place] > 0:
-            _fold_in(by_columns, correction, weights[place])
-    return list(by_columns.values()), per_class(stack.calibrated_intercept())
+        if (weight := stack.blend.weights[place]) > 0:
+            _fold_in(terms, correction, weight)
+    return list(terms.values()), per_class(stack.blend.intercept)
 
 
-def _source(group: tuple[str, ...], estimator: Estimator, counted: textbook.Counted) -> Source:
-    recipe, trial, name = estimator.recipe, estimator.trial, group[0]
-    feature = recipe.features[name]
-    if feature.type == "text":
-        return _text_source(name, estimator)
-    is_free, note = False, ""
-    if group in recipe.joints():
-        column = estimator.joint(group)
-    elif feature.window:
-        histogram = estimator.summary.histogram(name)
-        column = estimator.cells(window.tally_windows(name, histogram, feature.window), "window")
-        note = window.stability_note(histogram, feature.window)
-    elif feature.type == "number" and feature.likelihood in textbook.COUNTING:
-        fixed = counted.term(name, feature.likelihood).within_training_range()
-        return Source(fixed.contrasts(trial.rows)[None], lambda weights: fixed.weighted(weights[0]))
-    else:
-        column = estimator.column(name)
-        is_free = not feature.monotone and feature.likelihood != "gaussian"
-    term = column.term().changed(note=note)
-    held_out = column.held_out(trial)[None]
-    return Source(held_out, lambda weights: term.weighted(weights[0]), column if is_free else None)
+def _admitted(sources: list[Source], trial: Trial) -> dict[int, float]:
+    """The positions of the sources that may be more than luck, with the chance that they are."""
+    gains = np.array([np.inf if source.gain is None else source.gain for source in sources])
+    chances, judged = np.ones(len(gains)), np.isfinite(gains)
+    chances[judged] = chances_of_signal(gains[judged], trial.classes)
+    room = MOST_EVIDENCE // (len(trial.codes) * trial.classes)
+    strongest = np.sort(np.argsort(-gains, kind="stable")[: max(room, 1)])
+    return {at: chances[at] for at in strongest if chances[at] > LEAST_CHANCE}
 
 
-def _text_source(name: str, estimator: Estimator) -> Source:
-    counts = estimator.summary.text(name)
-    if not counts.plan.default:
-        term = estimator.textbook_text(name)
-        return Source(term.contrasts(estimator.trial.rows)[None], lambda w: term.weighted(w[0]))
-    proposal = propose(counts, estimator.trial.text(name))
-
-    def weighted(weights: Floats) -> WordsTerm:
-        text, weight = proposal.term(weights), float(weights.any())
-        return WordsTerm(column=name, text=text, likelihood=text.likelihood, weight=weight)
-
-    return Source(contrast(proposal.held_out), weighted)
-
-
-def _add(stack: Stack, source: Source) -> list[int]:
-    if len(source.held_out) == 1:
-        return [stack.add(source.held_out[0], RIDGE, CENTRE)]
-    # A text's components have no natural scale, so each is penalised in units of its own spread.
-    return [stack.add(piece, piece.var() + 1e-6) for piece in source.held_out]
-
-
-def _promise(column: Column, weight: float) -> float:
-    return float(np.sqrt(max(column.estimate.gain, 0)) * (weight + 0.3))
-
-
-def _corrections(
-    columns: list[Column], stack: Stack, estimator: Estimator
-) -> Iterator[tuple[int, Correction]]:
-    """Add each round's best corrections to the stack and refit; `columns` are best first."""
-    trial = estimator.trial
-    small = [column for column in columns if len(column.counts) <= CORRECTED_CELLS]
-    singles = [(Ruler.fine(column, trial),) for column in small[:CORRECTED_COLUMNS]]
-    coarse = [Ruler.coarse(column, trial) for column in columns[:PAIRED_COLUMNS]]
-    pairs = list(combinations(coarse, 2))
-    for _ in range(ROUNDS):
-        blend, outcomes = stack.blend, stack.outcomes
-        residuals = Residuals.of(outcomes.slopes(blend), outcomes.curvatures(blend), trial)
-        chosen = [
-            *_best([residuals.correction(each) for each in singles], COLUMN_Z, COLUMNS_A_ROUND),
-            *_best([residuals.correction(each) for each in pairs], PAIR_Z, PAIRS_A_ROUND),
-        ]
-        if not chosen:
-            return
-        for correction in chosen:
-            yield stack.add(residuals.held_out(correction), RIDGE), correction
-        stack.refit()
-
-
-def _best(corrections: list[Correction], least_z: float, most: int) -> list[Correction]:
-    worthwhile = [correction for correction in corrections if correction.z > least_z]
-    return sorted(worthwhile, key=lambda correction: -correction.z)[:most]
+def _add(stack: Stack, source: Source, chance: float) -> list[int]:
+    if source.pieces > 1:
+        # A text's pieces have no natural scale, so each is penalised in units of its own spread.
+        return [stack.add(piece, piece.var() + 1e-6) for piece in source.held_out()]
+    # The data's curvature in the weight is about twice the gain. This much ridge beside it
+    # multiplies the fitted weight by the chance that the column is real.
+    ridge = (RIDGE + 2 * max(source.gain or 0, 0) * max(1 - chance, 0)) / chance
+    return [stack.add(source.held_out()[0], ridge, CENTRE * chance)]
 
 
 def _fold_in(terms: dict[tuple[str, ...], AnyTerm], correction: Correction, weight: float) -> None:
@@ -149,6 +82,7 @@ def _fold_in(terms: dict[tuple[str, ...], AnyTerm], correction: Correction, weig
     term = TableTerm.within_range(correction.axes, per_class(correction.values), "pair")
     term = term.weighted(weight)
     if isinstance(known := terms.get(term.columns), TableTerm):
-        total = known.weight + weight * (len(term.axes) == 2)
+        # A column keeps the weight of its own likelihood, if that has any.
+        total = known.weight + weight if len(term.axes) == 2 else known.weight or weight
         term = known.changed(values=known.values + term.values, weight=total)
     terms[term.columns] = term

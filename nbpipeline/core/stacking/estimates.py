@@ -18,6 +18,18 @@ PSEUDO_COUNTS = (0.1, 0.5, 2.0, 8.0, 32.0)
 MOST_TAKEN = 0.999
 
 
+class Observed(NamedTuple):
+    """Both are (cells, classes): the `counts`, and how much of them a typical row is on its `own`."""
+
+    counts: Floats
+    own: Floats
+
+    def only(self, cells: Integers) -> "Observed":
+        counts = np.zeros_like(self.counts)
+        counts[cells] = self.counts[cells]
+        return Observed(counts, self.own)
+
+
 class Estimate(NamedTuple):
     """`support` is (cells, classes) smoothed counts, in proportion to the classes' probabilities.
 
@@ -54,8 +66,9 @@ def rates_of(counts: Floats) -> Floats:
     return np.asarray(totals / totals.sum())
 
 
-def smoothed(counts: Floats, ordered: Integers, pseudo_counts: Sequence[float]) -> Estimate:
+def smoothed(observed: Observed, ordered: Integers, pseudo_counts: Sequence[float]) -> Estimate:
     """Counts that borrow from their neighbours among the `ordered` cells, and from base rates."""
+    counts = observed.counts
     variants = np.repeat(counts[None], len(WIDTHS) if len(ordered) > 2 else 1, axis=0)
     if len(ordered) > 2:
         own = counts[ordered]
@@ -63,27 +76,27 @@ def smoothed(counts: Floats, ordered: Integers, pseudo_counts: Sequence[float]) 
         # A spike lends no more than an ordinary bin, or it would drown its neighbours.
         lent = own * np.minimum(ratio(2 * np.median(masses), masses), 1)
         variants[:, ordered] += neighbours(len(ordered), WIDTHS) @ lent - lent
-    return _best("empirical" if len(ordered) else "categorical", counts, variants, pseudo_counts)
+    return _best("empirical" if len(ordered) else "categorical", observed, variants, pseudo_counts)
 
 
-def monotone(counts: Floats, ordered: Integers, free: Estimate) -> Estimate:
+def monotone(observed: Observed, ordered: Integers, free: Estimate) -> Estimate:
     """`free`, with the second class's share never falling along `ordered`: violators are pooled."""
     from scipy.optimize import isotonic_regression
 
     support = free.support.copy()
     if len(ordered):
-        sizes, masses = support[ordered].sum(axis=1), counts[ordered].sum(axis=1)
+        sizes, masses = support[ordered].sum(axis=1), observed.counts[ordered].sum(axis=1)
         pooled = isotonic_regression(support[ordered, 1] / sizes, weights=masses)
         blocks = np.repeat(np.arange(len(pooled.weights)), np.diff(pooled.blocks))
         sizes = np.maximum(np.maximum.reduceat(sizes, pooled.blocks[:-1]), pooled.weights)[blocks]
         support[ordered] = np.stack([1 - pooled.x, pooled.x], axis=1) * sizes[:, None]
-    return _scored("monotone", counts, support, free.leverage)
+    return _scored("monotone", observed, support, free.leverage)
 
 
-def tabulated(curve: CurveTerm, centres: Floats, counts: Floats, rest: Estimate) -> Estimate:
+def tabulated(curve: CurveTerm, centres: Floats, observed: Observed, rest: Estimate) -> Estimate:
     """The Gaussian `curve` at each inner bin's centre; the other cells are as in `rest`."""
     inner = slice(1, len(centres) + 1)
-    rows = np.maximum(counts[inner].sum(axis=0), 1e-9)
+    rows = np.maximum(observed.counts[inner].sum(axis=0), 1e-9)
     densities = curve.at(centres)
     shares = np.exp(densities - densities.max(axis=1, keepdims=True)) * rows
     # One row at the base rates among all of them bounds the evidence of a far tail.
@@ -93,7 +106,7 @@ def tabulated(curve: CurveTerm, centres: Floats, counts: Floats, rest: Estimate)
     influence = (squares + (squares - 1) ** 2 / 2) / rows
     whole, leverage = rest.support.copy(), rest.leverage.copy()
     whole[inner], leverage[inner] = support, -np.expm1(-influence.clip(max=10)) * support
-    return _scored("gaussian", counts, whole, leverage)
+    return _scored("gaussian", observed, whole, leverage)
 
 
 @lru_cache(maxsize=256)
@@ -104,27 +117,33 @@ def neighbours(bins: int, widths: tuple[float, ...]) -> Floats:
     return np.where(scaled < 6, np.exp(-(scaled.clip(max=6) ** 2) / 2), 0)
 
 
-def _best(name: str, counts: Floats, variants: Floats, pseudo_counts: Sequence[float]) -> Estimate:
-    rates = rates_of(counts)
+def _best(
+    name: str, observed: Observed, variants: Floats, pseudo_counts: Sequence[float]
+) -> Estimate:
+    counts, rates = observed.counts, rates_of(observed.counts)
     priors = np.multiply.outer(pseudo_counts, rates / rates.min())
     supports = (variants[:, None] + priors[:, None]).reshape(-1, *counts.shape)
     leverage = np.sign(counts)
-    gains = _gains(counts, supports, leverage)
+    gains = _gains(observed, supports, leverage)
     # Of estimates that differ only by rounding, take the first.
     best = int(np.argmax(gains >= gains.max() - 1e-7))
     return Estimate(name, supports[best], leverage, rates, float(gains[best]))
 
 
-def _scored(name: str, counts: Floats, support: Floats, leverage: Floats) -> Estimate:
-    gain = _gains(counts, support[None], leverage)[0]
-    return Estimate(name, support, leverage, rates_of(counts), float(gain))
+def _scored(name: str, observed: Observed, support: Floats, leverage: Floats) -> Estimate:
+    gain = _gains(observed, support[None], leverage)[0]
+    return Estimate(name, support, leverage, rates_of(observed.counts), float(gain))
 
 
-def _gains(counts: Floats, supports: Floats, leverage: Floats) -> Floats:
+def _gains(observed: Observed, supports: Floats, leverage: Floats) -> Floats:
     """The leave-one-out log likelihood of each of the `supports`, over the base rates'."""
+    counts = observed.counts
     cells, classes = np.nonzero(counts)
     weights, own = counts[cells, classes], supports[:, cells, classes]
-    taken = np.minimum(leverage[cells, classes] * np.minimum(weights, 1), own * MOST_TAKEN)
+    taken = np.minimum(
+        leverage[cells, classes] * np.minimum(weights, observed.own[cells, classes]),
+        own * MOST_TAKEN,
+    )
     totals = supports @ np.ones(counts.shape[1])
     rows = counts.sum(axis=0)
     base = rows @ np.log(np.maximum(rows - 1, 0.5) / max(rows.sum() - 1, 1))

@@ -4,7 +4,7 @@ import numpy as np
 
 from nbpipeline.core.arrays import Floats
 from nbpipeline.core.stacking.trial import Trial
-from nbpipeline.core.stacking.weights import Outcomes, Penalty, fit_weights
+from nbpipeline.core.stacking.weights import Expansion, Outcomes, Penalty, fit_weights
 from nbpipeline.core.terms.base import contrast
 
 
@@ -20,27 +20,46 @@ class Stack:
         )
         self.blend = self.outcomes.blend(np.zeros(0), intercept, np.tile(intercept, (rows, 1)))
         self._evidence = np.empty((room, *self.blend.scores.shape), np.float32)
-        self._penalties: list[tuple[float, float, float]] = []
+        self._penalties: list[tuple[float, float]] = []
 
-    def add(self, held_out: Floats, ridge: float, centre: float = 0.0, toll: float = 0.0) -> int:
+    def add(self, held_out: Floats, ridge: float, centre: float = 0.0) -> int:
         """Add a piece at weight zero, and return its position among the weights."""
         position = len(self._penalties)
         self._evidence[position] = held_out
-        self._penalties.append((ridge, centre, toll))
+        self._penalties.append((ridge, centre))
         return position
 
     def refit(self) -> None:
         pieces, known = len(self._penalties), self.blend.weights
         start = self.blend._replace(weights=np.pad(known, (0, pieces - len(known))))
-        penalty = Penalty(*np.array(self._penalties).reshape(-1, 3).T)
+        penalty = Penalty(*np.array(self._penalties).reshape(-1, 2).T)
         self.blend = fit_weights(self._evidence[:pieces], self.outcomes, penalty, start)
 
-    def calibrated_intercept(self) -> Floats:
-        """The intercept at which held-out probabilities add up to each class's true rate."""
+    def calibrate(self) -> None:
+        """Make the scores fit new rows at the true class rates. No piece can be added after this."""
         trial, blend = self._trial, self.blend
+        slope, none = self._slope(), np.zeros(0)
         weights = trial.stands_for * (trial.weights.sum() / trial.stands_for.sum())
-        outcomes = self.outcomes._replace(weights=weights)
         raised = np.bincount(trial.codes, weights) / np.bincount(trial.codes, trial.weights)
-        shift, none = contrast(np.log(raised)), np.zeros(0)
-        start = outcomes.blend(none, blend.intercept + shift, blend.scores + shift)
-        return fit_weights(self._evidence[:0], outcomes, Penalty(none, none, none), start).intercept
+        intercept = blend.intercept + contrast(np.log(raised))
+        outcomes = self.outcomes._replace(weights=weights)
+        start = outcomes.blend(
+            none, intercept, intercept + slope * (blend.scores - blend.intercept)
+        )
+        fitted = fit_weights(self._evidence[:0], outcomes, Penalty(none, none), start)
+        self.blend = fitted._replace(weights=slope * blend.weights)
+
+    def _slope(self) -> float:
+        """The share of the scores' spread that is signal rather than error in the weights.
+
+        The terms never saw their rows, but the weights did, which tells when there are few rows.
+        """
+        used = np.flatnonzero(self.blend.weights)
+        if not len(used):
+            return 1.0
+        evidence, weights = self._evidence[: len(self._penalties)], self.blend.weights
+        hessian = Expansion.at(self.blend, evidence, self.outcomes).hessian
+        signal, hessian = max(weights @ hessian @ weights, 0), hessian[np.ix_(used, used)]
+        ridges = np.array(self._penalties)[used, 0]
+        freedom = np.trace(np.linalg.solve(hessian + np.diag(ridges), hessian))
+        return float(signal / (signal + max(freedom, 1e-12)))

@@ -27,6 +27,7 @@ class Trial:
     weights: Floats
     own: Floats
     unit: Floats
+    observations: Floats
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
@@ -36,12 +37,14 @@ class Trial:
         firsts = np.searchsorted(codes, np.arange(len(unit)))
         thinning = np.maximum.reduceat(stands_for / fair.weights, firsts)
         weights = stands_for / (unit * thinning)[codes]
-        return cls(Rows(fair.table), codes, stands_for, weights, each / unit[codes], unit)
+        own = each / unit[codes]
+        return cls(Rows(fair.table), codes, stands_for, weights, own, unit, summary.observations)
 
     @property
     def classes(self) -> int:
         return len(self.unit)
 
     def text(self, column: str) -> TextSample:
-        counted = self.own * self.unit[self.codes]
-        return TextSample(self.rows.column(column), self.codes, self.stands_for, counted)
+        counted = self.own * self.unit[self.codes] * self.observations
+        strings = self.rows.column(column)
+        return TextSample(strings, self.codes, self.stands_for, counted, self.observations)

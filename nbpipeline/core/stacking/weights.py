@@ -1,26 +1,27 @@
 """One non-negative weight for each piece of evidence, by penalised conditional likelihood."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nbpipeline.core.arrays import Floats, Integers
 from nbpipeline.core.parallel import kernel
 
-# Newton's method stops once a step promises less log likelihood than this.
-ENOUGH = 0.5
+# Newton's method squares its error, so a step that gains under this share of the loss is the last.
+ENOUGH = 0.005
+# Rows x classes that stay in the processor's cache.
+_BLOCK_CELLS = 4096
 MOST_STEPS = 30
 
 
 class Penalty(NamedTuple):
-    """ridge (w - centre)^2 / 2 + toll w, for each weight w."""
+    """ridge (w - centre)^2 / 2, for each weight w."""
 
     ridge: Floats
     centre: Floats
-    toll: Floats
 
     def of(self, weights: Floats) -> float:
-        return float(self.ridge @ (weights - self.centre) ** 2 / 2 + self.toll @ weights)
+        return float(self.ridge @ (weights - self.centre) ** 2 / 2)
 
 
 class Blend(NamedTuple):
@@ -40,7 +41,7 @@ class Outcomes(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, codes: Integers, weights: Floats, classes: int) -> "Outcomes":
+    def of(cls, codes: Integers, weights: Floats, classes: int) -> Self:
         scored = np.arange(1 if classes == 2 else 0, classes)
         return cls((codes[:, None] == scored).astype(float), weights)
 
@@ -64,55 +65,73 @@ class Outcomes(NamedTuple):
         return self.weights[:, None] * blend.probabilities * (1 - blend.probabilities)
 
 
-def fit_weights(evidence: Floats, outcomes: Outcomes, penalty: Penalty, start: Blend) -> Blend:
-    """Newton's method from `start`, for `evidence` of shape (pieces, rows, contrasts)."""
-    blend, flat = start, evidence.reshape(len(evidence), start.scores.size)
+class Expansion(NamedTuple):
+    """The log likelihood to second order in the weights, with the intercept kept at its best.
+
+    A `step` in the weights moves that intercept by `shift - follows @ step`.
+    """
+
+    gradient: Floats
+    hessian: Floats
+    shift: Floats
+    follows: Floats
+    shift_gain: float
+
+    @classmethod
+    def at(cls, blend: Blend, evidence: Floats, outcomes: Outcomes) -> Self:
+        shares, slopes = blend.probabilities, outcomes.slopes(blend)
+        two_classes = shares.shape[1] == 1
+        weighted = outcomes.curvatures(blend) if two_classes else outcomes.weights[:, None] * shares
+        own = np.diag(np.einsum("rc->c", weighted)) - (0 if two_classes else shares.T @ weighted)
+        roots, narrow_slopes = np.sqrt(weighted, dtype=np.float32), slopes.astype(np.float32)
+
+        def sums(start: int, stop: int) -> tuple[Floats, Floats, Floats]:
+            block, root = evidence[:, start:stop], roots[start:stop]
+            flat = (len(block), root.size)
+            gradient = block.reshape(flat) @ narrow_slopes[start:stop].ravel()
+            if not two_classes:
+                means = np.einsum("trc,rc->tr", block, shares[start:stop].astype(np.float32))
+                block = block - means[:, :, None]
+            spread = block * root
+            cross = spread[:, :, 0] @ root if two_classes else np.einsum("trc,rc->tc", spread, root)
+            return gradient, spread.reshape(flat) @ spread.reshape(flat).T, cross
+
+        rows = max(_BLOCK_CELLS // shares.shape[1], 256)
+        parts = [sums(start, start + rows) for start in range(0, len(shares), rows)]
+        gradient, hessian, cross = (
+            np.sum(part, axis=0, dtype=float) for part in zip(*parts, strict=True)
+        )
+        inverse = np.linalg.inv(own + (1e-9 + 1e-6 * own.max()) * np.eye(len(own)))
+        pull = np.einsum("rc->c", slopes)
+        shift, follows = inverse @ pull, inverse @ cross.T
+        return cls(
+            gradient - cross @ shift, hessian - cross @ follows, shift, follows, pull @ shift / 2
+        )
+
+
+def fit_weights(evidence: Floats, outcomes: Outcomes, penalty: Penalty, blend: Blend) -> Blend:
+    """Newton's method from `blend`, for `evidence` of shape (pieces, rows, contrasts)."""
+    flat = evidence.reshape(len(evidence), blend.scores.size)
     for _ in range(MOST_STEPS):
-        step, shift, promise = _newton_step(evidence, outcomes, penalty, blend)
+        local = Expansion.at(blend, evidence, outcomes)
+        hessian = local.hessian + np.diag(penalty.ridge)
+        gradient = local.gradient - penalty.ridge * (blend.weights - penalty.centre)
+        step = _bounded_solve(hessian, gradient, blend.weights)
+        shift = local.shift - local.follows @ step
         change = (step.astype(flat.dtype) @ flat).reshape(blend.scores.shape) + shift
         for length in 0.5 ** np.arange(12):
             weights = np.maximum(blend.weights + length * step, 0)
-            tried = outcomes.blend(
-                weights, blend.intercept + length * shift, blend.scores + length * change
-            )
+            intercept, scores = blend.intercept + length * shift, blend.scores + length * change
+            tried = outcomes.blend(weights, intercept, scores)
             if tried.loss + penalty.of(weights) <= blend.loss + penalty.of(blend.weights):
-                blend = tried
                 break
         else:
             break
-        if promise < ENOUGH:
+        blend = tried
+        promised = gradient @ step - step @ hessian @ step / 2 + local.shift_gain
+        if promised < ENOUGH * blend.loss:
             break
     return blend
-
-
-def _newton_step(
-    evidence: Floats, outcomes: Outcomes, penalty: Penalty, blend: Blend
-) -> tuple[Floats, Floats, float]:
-    """The change in the weights and in the intercept, and the gain that they promise."""
-    slopes, shares = outcomes.slopes(blend), blend.probabilities
-    pieces, kind = len(evidence), evidence.dtype
-    if shares.shape[1] == 1:
-        roots = np.sqrt(outcomes.curvatures(blend)).astype(kind)
-        spread, own = evidence * roots, np.array([[np.einsum("rc,rc", roots, roots)]], float)
-        cross = spread[:, :, 0] @ roots
-    else:
-        weighted = outcomes.weights[:, None] * shares
-        roots = np.sqrt(weighted).astype(kind)
-        spread = evidence - np.einsum("trc,rc->tr", evidence, shares.astype(kind))[:, :, None]
-        spread *= roots
-        own = np.diag(weighted.sum(axis=0)) - shares.T @ weighted
-        cross = np.einsum("trc,rc->tc", spread, roots)
-    spread = spread.reshape(pieces, slopes.size)
-    inverse = np.linalg.inv(own + (1e-9 + 1e-6 * own.max()) * np.eye(len(own)))
-
-    # The intercept is free, so it is solved for and put in.
-    pull = slopes.sum(axis=0)
-    hessian = spread @ spread.T - cross @ inverse @ cross.T + np.diag(penalty.ridge)
-    gradient = evidence.reshape(spread.shape) @ slopes.astype(kind).ravel() - cross @ inverse @ pull
-    gradient -= penalty.ridge * (blend.weights - penalty.centre) + penalty.toll
-    step = _bounded_solve(hessian, gradient, blend.weights)
-    promise = gradient @ step - step @ hessian @ step / 2 + pull @ inverse @ pull / 2
-    return step, inverse @ (pull - cross.T @ step), float(promise)
 
 
 @kernel

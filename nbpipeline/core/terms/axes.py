@@ -77,20 +77,22 @@ class Bins(Result):
         if not self.edges:
             return "present"
         if code == 0:
-            return f"under {self._edge_words(0)}"
+            return f"under {self._figure(self.edges[0])}"
         if code == len(self.edges):
-            return f"over {self._edge_words(code - 1, upper=True)}"
-        lowest, highest = self._edge_words(code - 1), self._edge_words(code, upper=True)
+            return f"over {self._figure(math.nextafter(self.edges[-1], -math.inf))}"
+        low, high = self.edges[code - 1], math.nextafter(self.edges[code], -math.inf)
+        if self.whole:
+            low, high = math.ceil(low), math.floor(high)
+        elif 1e-300 < high - low < math.inf:
+            # Rounded outwards, so that the words are true of every value in the bin.
+            step = 10.0 ** (math.floor(math.log10(high - low)) - 1)
+            low, high = math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step
+        lowest, highest = self._figure(low), self._figure(high)
         return lowest if lowest == highest else f"{lowest} to {highest}"
 
-    def _edge_words(self, index: int, *, upper: bool = False) -> str:
-        """An edge, with just enough digits to tell it from its neighbours."""
-        edge = self.edges[index]
-        if self.whole:
-            return str(math.ceil(edge) - upper)
-        gap = np.diff(self.edges[max(index - 1, 0) : index + 2]).min(initial=abs(edge) or 1.0)
-        decimals = 1 - math.floor(math.log10(max(gap, abs(edge) * 1e-8, 1e-12)))
-        return f"{round(edge, max(decimals, 0)) + 0.0:.12g}"
+    @staticmethod
+    def _figure(value: float) -> str:
+        return f"{value:.13g}" if abs(value) > 1e-300 else "0"
 
     @cached_property
     def _padded_edges(self) -> Floats:
