@@ -34,7 +34,7 @@ def replace_day(pipeline: Pipeline, day: date, batches: Iterable[pa.Table]) -> N
     if output is None or first is None:
         return
     target = _table(output.table, first.schema)
-    engine = database.engine(output)
+    engine = database.engine(output, pipeline)
     doing = f"Writing the scores of {day} to {output.table}"
     with database.explained(engine, doing), engine.connect() as connection:
         # Shaping the table takes locks that would hold up other days, so it is committed first.

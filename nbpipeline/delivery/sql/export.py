@@ -1,0 +1,153 @@
+"""The whole query: inputs, class scores, and the scores' columns."""
+
+import math
+from collections.abc import Sequence
+
+from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.core.model import Model
+from nbpipeline.core.settings import Decision
+from nbpipeline.core.terms.axes import Levels
+from nbpipeline.core.terms.table import TableTerm
+from nbpipeline.core.terms.words import WordsTerm
+from nbpipeline.delivery.quoting import identifier, table_name
+from nbpipeline.delivery.sql.dialects import Dialect, clamped, dialect_named, number
+from nbpipeline.delivery.sql.evidence import Exportable, class_scores, total
+from nbpipeline.delivery.sql.inputs import read_inputs
+from nbpipeline.delivery.sql.layers import Layers
+from nbpipeline.errors import ConfigError
+
+MOST_VALUES = 2_000_000
+# PostgreSQL raises an error where exp() would give zero or infinity.
+_LARGEST_EXPONENT = 700
+
+
+def export_sql(model: Model, pipeline: Pipeline, dialect: str, table: str) -> str:
+    """One SELECT that scores the rows of `table`, which has the source's columns."""
+    layers = Layers(dialect_named(dialect), table_name(table))
+    terms = _exportable(model)
+    inputs = read_inputs(layers, pipeline, _levels(terms))
+    scores = class_scores(layers, model, terms, inputs)
+    log_odds = _log_odds(layers, model, scores)
+    probability = layers.name("probability")
+    layers.add({probability: f"1 / (1 + {_exp(f'-({log_odds})')})"})
+    columns = {
+        "prediction": _prediction(layers.dialect, model, pipeline.decision, scores, probability),
+        "probability": probability,
+        **_class_probabilities(layers, model, pipeline.classes or model.classes, scores),
+        "log_odds": log_odds,
+    }
+    key = (
+        f"{inputs.key} AS {identifier(pipeline.id)}"
+        if pipeline.id
+        else layers.dialect.fields(inputs.key)
+    )
+    named = [f"{sql} AS {identifier(name)}" for name, sql in columns.items()]
+    return layers.select([key, *named]) + "\n"
+
+
+def _exportable(model: Model) -> list[Exportable]:
+    terms = []
+    for term in model.active_terms:
+        if isinstance(term, WordsTerm):
+            raise ConfigError(
+                f"The model cannot be exported: {term.column!r} is text, and SQL cannot cut it "
+                "into the same words. Score with `nbpipeline score`, or leave the column out of "
+                "features."
+            )
+        terms.append(term)
+    values = sum(term.values.size for term in terms if isinstance(term, TableTerm))
+    if values > MOST_VALUES:
+        raise ConfigError(
+            f"The model cannot be exported: its tables hold {values:,} values, and the limit for "
+            f"a query is {MOST_VALUES:,}. Use fewer joint columns or levels."
+        )
+    return terms
+
+
+def _levels(terms: Sequence[Exportable]) -> dict[str, list[str] | None]:
+    """The columns that the terms read, each with its levels unless it is a number."""
+    found: dict[str, list[str] | None] = {}
+    for axis in (axis for term in terms for axis in term.grid):
+        known = found.get(axis.column) or []
+        found[axis.column] = [*known, *axis.levels] if isinstance(axis, Levels) else None
+    return found
+
+
+def _exp(exponent: str) -> str:
+    return f"exp({clamped(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)})"
+
+
+def _first_largest(values: Sequence[str], results: Sequence[str]) -> str:
+    branches = " ".join(f"WHEN {v} THEN {r}" for v, r in zip(values, results, strict=True))
+    return f"CASE GREATEST({', '.join(values)}) {branches} END"
+
+
+def _log_odds(layers: Layers, model: Model, scores: list[str]) -> str:
+    """Of the positive class, or else the likeliest, against the rest."""
+    positive = None if model.positive is None else model.classes.index(model.positive)
+    if len(scores) == 2:
+        return scores[1] if positive else f"-{scores[1]}"
+    if positive is None:
+        likeliest, own = layers.name("likeliest"), layers.name("own")
+        places = [str(place) for place in range(len(scores))]
+        layers.add(
+            {likeliest: _first_largest(scores, places), own: f"GREATEST({', '.join(scores)})"}
+        )
+        rest = [
+            f"CASE WHEN {likeliest} <> {at} THEN {score} END" for at, score in enumerate(scores)
+        ]
+    else:
+        own, rest = scores[positive], scores[:positive] + scores[positive + 1 :]
+    best, log_odds = layers.name("best"), layers.name("log_odds")
+    layers.add({best: f"GREATEST({', '.join(rest)})"})
+    # A null among the rest becomes the smallest exponent, which adds nothing.
+    shares = total([_exp(f"{score} - {best}") for score in rest])
+    layers.add({log_odds: f"{own} - {best} - ln({shares})"})
+    return log_odds
+
+
+def _class_probabilities(
+    layers: Layers, model: Model, classes: Sequence[str], scores: list[str]
+) -> dict[str, str]:
+    """With over two classes, a column for each, also for one that this model never saw."""
+    if len(classes) <= 2:
+        return {}
+    top, sum_of_shares = layers.name("top"), layers.name("total")
+    shares = {
+        label: _exp(f"{score} - {top}") for label, score in zip(model.classes, scores, strict=True)
+    }
+    layers.add({top: f"GREATEST({', '.join(scores)})"})
+    layers.add({sum_of_shares: total(list(shares.values()))})
+    return {
+        f"probability_{label}": f"{shares.get(label, 0)} / {sum_of_shares}" for label in classes
+    }
+
+
+def _prediction(
+    dialect: Dialect, model: Model, decision: Decision, scores: list[str], probability: str
+) -> str:
+    """`core.decision.decide`, in SQL."""
+    ruled = decision != Decision()
+    if ruled and model.positive is None:
+        raise ConfigError("The model cannot be exported: decision needs a class in positive.")
+    balanced = {
+        dialect.text(label): f"{score} + {number(math.log(max(weight, 1e-300)))}"
+        for label, score, weight in zip(model.classes, scores, model.decision_weights, strict=True)
+        if not (ruled and label == model.positive)
+    }
+    likeliest = next(iter(balanced))
+    if len(balanced) > 1:
+        likeliest = _first_largest(list(balanced.values()), list(balanced))
+    if model.positive is None or not ruled:
+        return likeliest
+    flagged = _flagged(decision, probability)
+    return f"CASE WHEN {flagged} THEN {dialect.text(model.positive)} ELSE {likeliest} END"
+
+
+def _flagged(decision: Decision, probability: str) -> str:
+    if decision.top_k is not None:
+        return f"row_number() OVER (ORDER BY {probability} DESC) <= {decision.top_k}"
+    if costs := decision.costs:
+        threshold = costs.false_positive / (costs.false_positive + costs.false_negative)
+        return f"{probability} >= {number(threshold)}"
+    return f"{probability} >= {number(decision.threshold or 0)}"
