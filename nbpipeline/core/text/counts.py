@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, ratio
+from nbpipeline.core.arrays import Floats, Integers, Keys, ratio, sums_by
 from nbpipeline.core.parallel import kernel, map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
@@ -179,7 +179,7 @@ def _count(
     counts = np.ones_like(bags.counts) if plan.counting == "presence" else bags.counts
     _tally(bags.offsets, met.numbers, counts, codes, weights, documents, amounts)
     written = bags.letters.written
-    rows = (np.bincount(codes, weights * each, len(classes)) for each in (written, ~written))
+    rows = sums_by(codes, weights[:, None] * np.c_[written, ~written], len(classes)).T
     totals = Totals.of(plan, classes, int(written.sum()), *rows)
     return TextCounts(totals, bags.spelt(met.firsts), bags.keys[met.firsts], documents, amounts)
 

@@ -32,7 +32,7 @@ def fit_textbook(
     if counts.plan.counting == "tfidf":
         idf = 1 + np.log((1 + counts.totals.documents) / (1 + counts.documents))
         amounts = amounts * _tfidf_per_occurrence(counts, idf, sample)
-    written = blank = np.zeros(len(counts.classes))
+    written = np.zeros(len(counts.classes))
     if family == "bernoulli":
         totals = np.array(counts.totals.written)
         present, absent = bernoulli_log_probabilities(amounts.T, totals, smoothing)
@@ -45,7 +45,6 @@ def fit_textbook(
         likelihood=family,
         plan=counts.plan,
         written=tuple(written.tolist()),
-        blank=tuple(blank.tolist()),
         tokens=counts.tokens.to_pylist(),
         weights=weights.tolist(),
         idf=None if idf is None else idf.tolist(),

@@ -67,7 +67,7 @@ class Proposal:
             likelihood=f"weighted {self._counts.plan.tokens}",
             plan=self._counts.plan,
             written=with_text.tolist(),
-            blank=without.tolist(),
+            blank=without.tolist() if blank.any() else None,
             tokens=self._counts.tokens.filter(telling).to_pylist(),
             weights=weights[telling].T.tolist(),
         )

@@ -31,9 +31,9 @@ class TextSample(NamedTuple):
         return row_keys(pa.table({"text": self.strings}))
 
     def take(self, rows: Integers) -> Self:
-        copies = np.broadcast_to(self.copies, len(self.codes))
-        arrays = (self.codes, self.weights, self.counted, copies)
-        return type(self)(self.strings.take(rows), *(array[rows] for array in arrays))
+        copies = np.broadcast_to(self.copies, len(self.codes))[rows]
+        strings, codes = self.strings.take(rows), self.codes[rows]
+        return type(self)(strings, codes, self.weights[rows], self.counted[rows], copies)
 
     def removals(self, classes: int) -> tuple[Floats, Integers]:
         """What leaves the counts when a row is held out: weight by class, and documents.

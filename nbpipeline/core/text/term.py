@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,13 +33,14 @@ class TextTerm(Result):
     """A row's evidence for class c is written[c] + sum over tokens t of value(t) weights[c][t].
 
     value(t) is the token's count, presence or TF-IDF in the row. In the default model it is
-    presence over the root of the row's distinct tokens. A row without text gets blank[c].
+    presence over the root of the row's distinct tokens. A row without text gets blank[c], if
+    the model has learnt anything about such rows.
     """
 
     likelihood: str
     plan: Plan
     written: tuple[float, ...]
-    blank: tuple[float, ...]
+    blank: tuple[float, ...] | None = None
     tokens: tuple[str, ...]
     weights: tuple[tuple[float, ...], ...]
     idf: tuple[float, ...] | None = None
@@ -53,6 +55,12 @@ class TextTerm(Result):
             None if self.idf is None else np.append(self.idf, 0.0),
         )
 
+    def shifted(self, gap: Floats) -> Self:
+        """With `gap` added to the evidence of every row that the term has evidence on."""
+        written = tuple((self.written + gap).tolist())
+        blank = self.blank and tuple((self.blank + gap).tolist())
+        return self.model_copy(update={"written": written, "blank": blank})
+
     def evidence(self, strings: Strings) -> Floats:
         """(rows, classes) log likelihoods, up to a constant per row."""
         lookup = self._lookup
@@ -60,7 +68,7 @@ class TextTerm(Result):
         def of_batch(rows: slice) -> Floats:
             bags = Bags.of(strings[rows], self.plan)
             sums: Floats = bags.matrix(lookup.vocabulary, self.plan, lookup.idf) @ lookup.weights
-            return sums + np.where(bags.letters.written[:, None], self.written, self.blank)
+            return sums + np.where(bags.letters.written[:, None], self.written, self.blank or 0.0)
 
         return np.concatenate(map_items(of_batch, batches(strings)))
 
