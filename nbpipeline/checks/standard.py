@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nbpipeline.checks.breaches import Breach, cells
 from nbpipeline.checks.engine import RowProbe
 from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.core.settings import Feature
 from nbpipeline.errors import DataError
 from nbpipeline.sources.columns import ID, LABEL, PROBLEM, WEIGHT
 from nbpipeline.store.records import Finding
@@ -34,6 +35,12 @@ def unexpected(values: Any, name: str, **arguments: Any) -> NDArray[np.intp]:
 
 
 @lru_cache(maxsize=64)
+def _columns_outside(facts: tuple[Any, ...], allowed: tuple[Any, ...]) -> NDArray[np.intp]:
+    """The columns whose fact is not allowed. One day's facts are mostly those of the day before."""
+    return unexpected(facts, "expect_column_values_to_be_in_set", value_set=allowed)
+
+
+@lru_cache(maxsize=64)
 def _probe(name: str, **arguments: Any) -> RowProbe:
     return RowProbe(name, column="value", **arguments)
 
@@ -42,9 +49,8 @@ def require_columns(pipeline: Pipeline, schema: pa.Schema) -> None:
     """Refuses a batch that lacks a feature, or holds one with another type."""
     found = {field.name: _value_type(field.type) for field in schema}
     wanted = {name: _STORED_AS[feature.type] for name, feature in _features(pipeline).items()}
-    pairs = [f"{kind} as {found.get(name)}" for name, kind in wanted.items()]
-    matching = ("double as double", "string as string")
-    for position in unexpected(pairs, "expect_column_values_to_be_in_set", value_set=matching):
+    pairs = tuple(f"{kind} as {found.get(name)}" for name, kind in wanted.items())
+    for position in _columns_outside(pairs, ("double as double", "string as string")):
         name = list(wanted)[position]
         problem = f"holds {found[name]} values" if name in found else "is missing"
         raise DataError(
@@ -53,7 +59,7 @@ def require_columns(pipeline: Pipeline, schema: pa.Schema) -> None:
         )
 
 
-def _features(pipeline: Pipeline) -> dict[str, Any]:
+def _features(pipeline: Pipeline) -> dict[str, Feature]:
     return pipeline.features or {}
 
 
@@ -130,8 +136,8 @@ def infinite_numbers(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
 def empty_columns(pipeline: Pipeline, table: pa.Table) -> Iterator[Finding]:
     """The features without a value in this batch. Only a whole day of that is worth a warning."""
     names = list(_features(pipeline))
-    filled = np.array([_has_value(table[name]) for name in names])
-    for position in unexpected(filled, "expect_column_values_to_be_in_set", value_set=(True,)):
+    filled = tuple(_has_value(table[name]) for name in names)
+    for position in _columns_outside(filled, (True,)):
         yield Finding(
             check=EMPTY_COLUMN,
             column=names[position],

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from datetime import date
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,7 +59,7 @@ def _table(name: str, columns: pa.Schema) -> sa.Table:
     )
 
 
-def _sql_type(stored: pa.DataType) -> sa.types.TypeEngine[object]:
+def _sql_type(stored: pa.DataType) -> sa.types.TypeEngine[Any]:
     for matches, sql_type in (
         (pa.types.is_floating, sa.Double),
         (pa.types.is_integer, sa.BigInteger),

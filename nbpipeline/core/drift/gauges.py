@@ -51,7 +51,7 @@ class Tally(Result):
 
     @property
     def shares(self) -> Floats:
-        return np.array(self.bins) / max(self.rows, 1)
+        return np.divide(self.bins, max(self.rows, 1), dtype=np.float64)
 
 
 class NumberGauge(Result):

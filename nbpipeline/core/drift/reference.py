@@ -9,7 +9,8 @@ the score.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ _MATTERS, _BROKEN = 0.1, 0.5
 _FULL_EFFECT = 0.25
 _SWING_MARGIN = 1.5
 _DAYS = 7
-_TRAINING_ROWS, _DAY_ROWS = 12_000, 2_000
+_TRAINING_ROWS, _DAY_ROWS = 8_000, 2_000
 # One training row in this many lays out the bins and the others fill them. Bins fit the rows that
 # chose them too well, so a new day would look like drift.
 _LAYOUT_STEP = 4
@@ -58,11 +59,8 @@ class Watch(Result):
     # For each view, how far beyond chance an ordinary day lies from the training rows.
     swings: tuple[float, ...] = (0.0, 0.0)
 
-    def tally(self, table: pa.Table, log_odds: Floats) -> Tally:
-        return self.gauge.tally(log_odds if self.column is None else table[self.column])
-
     def distances(self, now: Tally) -> Floats:
-        pairs = zip(_views(self.training), _views(now), strict=True)
+        pairs = zip(self._training_views, _views(now), strict=True)
         return np.array([np.abs(before - after).sum() / 2 for before, after in pairs])
 
     def chance(self, now: Tally, risk: float = 1) -> Floats:
@@ -72,15 +70,15 @@ class Watch(Result):
         from McDiarmid's inequality.
         """
         scarcity = 1 / max(now.rows, 1) + 1 / max(self.training.rows, 1)
-        spreads = np.array([np.sqrt(p * (1 - p).clip(0)).sum() for p in _views(self.training)])
         margin = math.sqrt(-math.log(risk) * scarcity / 2)
-        return spreads * math.sqrt(scarcity / (2 * math.pi)) + margin
+        return self._spreads * math.sqrt(scarcity / (2 * math.pi)) + margin
 
     def thresholds(self, now: Tally, risk: float) -> Floats:
         # In a column that is mostly zero or missing, few rows can move, and each says more.
         movable = max(1 - float(self.training.shares.max()), 0.2)
         matters = movable * _MATTERS / max(self.weight, _MATTERS / _BROKEN)
-        return np.maximum(matters, self.chance(now, risk) + _SWING_MARGIN * np.array(self.swings))
+        ordinary: Floats = self.chance(now, risk) + _SWING_MARGIN * np.array(self.swings)
+        return ordinary.clip(matters)
 
     def used_to(self, days: Sequence[Tally]) -> Self:
         """With the swings of these days. The worst is left out, as it may be an incident."""
@@ -105,6 +103,14 @@ class Watch(Result):
             else f"{name} shows no drift.",
         )
 
+    @cached_property
+    def _training_views(self) -> tuple[Floats, Floats]:
+        return _views(self.training)
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        return np.array([np.sqrt(p * (1 - p).clip(0)).sum() for p in self._training_views])
+
 
 class Reference(Result):
     """The training rows of one model, in bins."""
@@ -116,24 +122,23 @@ class Reference(Result):
         """`days` are recent single days, oldest first. They show how far columns usually swing."""
         rows = _fair_rows(summary, _TRAINING_ROWS)
         lays_out = np.arange(len(rows)) % _LAYOUT_STEP == 0
-        layout, training = rows.filter(lays_out), rows.filter(~lays_out)
-        log_odds = _log_odds(model, rows)
-        weights = _weights(model)
+        tables = [rows.filter(lays_out), rows.filter(~lays_out)]
+        tables += [_fair_rows(day, _DAY_ROWS) for day in days[-_DAYS:] if day.classes]
+        layout, training, *recent = _scored(model, tables)
 
-        gauges: list[tuple[str | None, Gauge]] = [
-            (None, NumberGauge.fitted("score", log_odds[lays_out]))
-        ]
+        gauges: list[tuple[str | None, Gauge]] = [(None, NumberGauge.fitted("score", layout[None]))]
         for name, counts in summary.columns.items():
             gauges += [(name, gauge) for gauge in gauges_for(counts, layout[name])]
-        recent = [_fair_rows(day, _DAY_ROWS) for day in days[-_DAYS:] if day.classes]
-        scored = [(day, _log_odds(model, day)) for day in recent]
-
-        watches = []
-        for column, gauge in gauges:
-            counted = gauge.tally(log_odds[~lays_out] if column is None else training[column])
-            weight = 1.0 if column is None else weights.get(column, 0.0)
-            watch = Watch(column=column, gauge=gauge, training=counted, weight=weight)
-            watches.append(watch.used_to([watch.tally(*day) for day in scored]))
+        weights = _weights(model)
+        watches = (
+            Watch(
+                column=column,
+                gauge=gauge,
+                training=gauge.tally(training[column]),
+                weight=weights.get(column, 0.0),
+            ).used_to([gauge.tally(day[column]) for day in recent])
+            for column, gauge in gauges
+        )
         return cls(watches=tuple(watches))
 
     def to_json(self) -> bytes:
@@ -145,7 +150,10 @@ class Reference(Result):
 
     def count(self, table: pa.Table, log_odds: Floats) -> Counts:
         """Counts a typed table and its scores. The counts of a day's batches merge."""
-        return Counts(tallies=tuple(watch.tally(table, log_odds) for watch in self.watches))
+        columns = _by_name(table, log_odds)
+        return Counts(
+            tallies=tuple(each.gauge.tally(columns[each.column]) for each in self.watches)
+        )
 
     def measure(self, counts: Counts) -> tuple[Drift, ...]:
         """A result for each column and for the score, the furthest past its threshold first."""
@@ -187,14 +195,21 @@ def _fair_rows(summary: Summary, most: int) -> pa.Table:
     return table.take(np.concatenate(picked))
 
 
-def _log_odds(model: Model, table: pa.Table) -> Floats:
-    return model.score(table, reasons=0).log_odds
+def _by_name(table: pa.Table, log_odds: Floats) -> dict[str | None, Any]:
+    return {None: log_odds, **dict(zip(table.column_names, table.columns, strict=True))}
 
 
-def _weights(model: Model) -> dict[str, float]:
+def _scored(model: Model, tables: list[pa.Table]) -> list[dict[str | None, Any]]:
+    """The tables are small, so they are scored in one call."""
+    log_odds = model.score(pa.concat_tables(tables).combine_chunks(), reasons=0).log_odds
+    parts = np.split(log_odds, np.cumsum([len(table) for table in tables[:-1]]))
+    return [_by_name(table, part) for table, part in zip(tables, parts, strict=True)]
+
+
+def _weights(model: Model) -> dict[str | None, float]:
     effects = defaultdict[str, float](float)
     for term in model.describe():
         for column in term.columns:
             effects[column] += term.effect
     full = min(_FULL_EFFECT, max(effects.values(), default=0) / 3)
-    return {column: min(effect / full, 1) for column, effect in effects.items() if effect}
+    return {None: 1.0, **{name: min(pull / full, 1) for name, pull in effects.items() if pull}}

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nbpipeline.core.arrays import Floats
 from nbpipeline.core.drift.gauges import MISSING, STRANGE, Gauge, LevelGauge, Tally
 
 # A change of units multiplies every value, so their logarithms move together and keep their spread.
@@ -81,10 +82,8 @@ def _cause(before: Tally, now: Tally) -> str:
     return "The rows, or the way it is measured, may have changed."
 
 
-def _familiar(tally: Tally) -> np.ndarray:
-    bins = np.array(tally.bins[:STRANGE])
-    shares: np.ndarray = bins / max(bins.sum(), 1)
-    return shares
+def _familiar(tally: Tally) -> Floats:
+    return Tally(bins=tally.bins[:STRANGE]).shares
 
 
 def _unit_factor(before: Tally, now: Tally) -> float | None:

@@ -10,7 +10,7 @@ from nbpipeline.config.source import ColumnType
 from nbpipeline.delivery.sql.dialects import DOUBLE, Dialect, number
 from nbpipeline.sources.cells import BLANKS
 
-_SPACES = " || ".join(f"chr({code})" for code in (9, 10, 13, 32, 160, 12288))
+_SPACES = " || ".join(f"chr({code})" for code in (9, 10, 13, 32, 12288))
 _BOOLEAN_WORDS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"), ("1", "0"))
 
 
@@ -31,7 +31,7 @@ class Cells:
             case "boolean":
                 return f"CAST({stored} AS BOOLEAN)"
             case "text":
-                return self.text(stored)
+                return self.dialect.composed(self.text(stored))
         zoned = f"{self.dialect.type_of(stored)} = 'timestamp with time zone'"
         local = f"timezone({self.dialect.text(self.zone)}, CAST({stored} AS TIMESTAMPTZ))"
         return f"CASE WHEN {zoned} THEN {local} ELSE CAST({stored} AS TIMESTAMP) END"
@@ -47,7 +47,7 @@ class Cells:
 
     def text(self, stored: str) -> str:
         """Without surrounding spaces, and null for a blank."""
-        text = f"trim(CAST({stored} AS TEXT), {_SPACES})"
+        text = f"trim(replace(CAST({stored} AS TEXT), chr(160), ' '), {_SPACES})"
         # DuckDB makes a join of each long IN list, which takes minutes for a wide table.
         blank = self.dialect.position(text, list(dict.fromkeys((*BLANKS, *self.missing))))
         return f"CASE WHEN {blank} IS NULL THEN {text} END"
@@ -88,5 +88,5 @@ def tidy_level(text: str) -> str:
         f"CASE WHEN lower({text}) IN ('true', 'false') THEN lower({text}) "
         f"WHEN {text} IN ('-0', '-0.0') THEN '0' "
         f"WHEN {text} LIKE '%.0%' AND {text} ~ '^-?[0-9]+[.]0+$' THEN split_part({text}, '.', 1) "
-        f"ELSE replace({text}, chr(160), ' ') END"
+        f"ELSE {text} END"
     )

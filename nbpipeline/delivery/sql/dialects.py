@@ -122,7 +122,7 @@ class PostgreSQL(Dialect):
 
 
 def dialect_named(name: str) -> Dialect:
-    known = {"duckdb": DuckDB, "postgresql": PostgreSQL, "postgres": PostgreSQL}
+    known = {"duckdb": DuckDB(), "postgresql": PostgreSQL(), "postgres": PostgreSQL()}
     if name.lower() not in known:
         raise ConfigError(f"There is no SQL export for {name!r}. {suggest(name, known)}")
-    return known[name.lower()]()
+    return known[name.lower()]
