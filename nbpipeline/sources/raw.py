@@ -47,7 +47,8 @@ def untyped_column(values: Sequence[Any]) -> pa.Array:
     if types & {dict, list}:
         return pa.nulls(len(values), pa.list_(pa.null()))
     if float in types and types <= {float, int}:
-        return pa.array([value and float(value) for value in values], pa.float64())
+        floats = [float(str(value)) if isinstance(value, int) else value for value in values]
+        return pa.array(floats, pa.float64())
     if types <= {str}:
         return pa.array(values, pa.string())
     return pa.array([None if value is None else cell_text(value) for value in values], pa.string())

@@ -135,7 +135,7 @@ def test_postgres_types_zones_and_streaming(postgres_url):
         SELECT n, md5(n::text)::uuid AS token, n / 4.0 AS share, n % 2 = 0 AS y,
                CASE WHEN n > 20000 THEN n END AS late, ARRAY[n] AS list, interval '90 s' AS wait
         FROM generate_series(1, 25000) n
-        WHERE (timestamptz '2024-03-05 02:00Z')::date = :day::date
+        WHERE '2024-03-05 02:00Z'::timestamptz BETWEEN :day::date AND :day + 1
     """
     keys = {"id": "token", "timezone": "America/New_York"}
     pipeline = complete(pipeline_of({"url": postgres_url, "sql": sql}, **keys), date(2024, 3, 5))

@@ -97,7 +97,7 @@ FORMS = {
     "title.csv": "Churn report\nExported by,finance\n\n" + CLEAN,
     "title-from-a-sheet.csv": "churn,,,,,,\n,,,,,,\n" + CLEAN,
     "separator-hint.csv": "sep=;\n" + text(delimiter=";"),
-    "empty-rows.csv": CLEAN.replace("\n009", "\n\n,,,,,,\n   \n009") + ",,,,,,\n\n",
+    "empty-rows.csv": CLEAN.replace("\n009", "\n\n,,,,,,\n   \n-,-,,,--,,\n009") + ",,,,,,\n\n",
     "trailing-separator.csv": CLEAN.replace("\n", ",\n"),
     "stray-spaces.csv": text(lambda cell: f" {cell or ''} " if cell != 0 else 0),
     "spaces-around-quotes.csv": CLEAN.replace(',"', ', "').replace('",', '" ,'),
@@ -217,3 +217,8 @@ def test_a_broken_json_line_is_a_row_with_a_problem(tmp_path):
     rows = rows_of(saved(tmp_path, lines, "a.jsonl"))
     assert rows["x"] == [1, None, 3]
     assert rows["__problem"] == [None, 'line 3 is not a JSON object: {"x": 2, "y":', None]
+
+
+def test_half_an_emoji_in_json_is_left_out(tmp_path):
+    lines = '{"x": "\\ud83d\\ude00 cut \\ud83d", "y": "a"}\n{"x": "whole", "y": "b"}\n'
+    assert rows_of(saved(tmp_path, lines), features={"x": "text"})["x"] == ["😀 cut", "whole"]

@@ -14,6 +14,8 @@ from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.names import loose, numbered
 
 TOP_ROWS = 200
+# A row with nothing but spaces and dashes is a gap or a rule, not data.
+WRITTEN = r"[^\s-]"
 
 _TITLE_ROWS = 50
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
@@ -86,7 +88,7 @@ def without_padding(batch: pa.RecordBatch) -> pa.RecordBatch:
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     kept = None
     for column in batch.columns:
-        written = pc.and_kleene(column.is_valid(), pc.match_substring_regex(column, r"\S"))
+        written = pc.and_kleene(column.is_valid(), pc.match_substring_regex(column, WRITTEN))
         kept = written if kept is None else pc.or_(kept, written)
         if not kept.false_count:
             return batch

@@ -1,6 +1,7 @@
 """JSON Lines: one object a line."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import IO, Any
@@ -13,6 +14,7 @@ from nbpipeline.sources.formats.lines import Lines, split_lines
 from nbpipeline.sources.raw import RawTable, batch_of, untyped_column
 
 _SHOWN_CHARACTERS = 200
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class JsonLinesTable(RawTable):
@@ -56,6 +58,9 @@ class JsonLinesTable(RawTable):
 def _object(line: str) -> dict[str, Any] | None:
     try:
         value = json.loads(line)
+        if _SURROGATE.search(line):
+            # A message cut off within an emoji leaves half of it, which is not text.
+            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="ignore"))
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -10,7 +11,13 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from nbpipeline.config.source import Reading
 from nbpipeline.errors import DataError, suggest
-from nbpipeline.sources.formats.header import TOP_ROWS, find_header, matches, without_padding
+from nbpipeline.sources.formats.header import (
+    TOP_ROWS,
+    WRITTEN,
+    find_header,
+    matches,
+    without_padding,
+)
 from nbpipeline.sources.limits import batch_rows
 from nbpipeline.sources.raw import RawTable, cell_text, untyped_column
 
@@ -34,7 +41,7 @@ class SheetTable(RawTable):
     def batches(
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        filled = (row for row in self._rows if any(str(cell).strip() for cell in row))
+        filled = (row for row in self._rows if any(re.search(WRITTEN, str(cell)) for cell in row))
         while rows := list(islice(filled, batch_rows(len(self.columns)))):
             arrays = [
                 untyped_column([None if cell == "" else cell for cell in cells])
