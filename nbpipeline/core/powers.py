@@ -19,7 +19,9 @@ def raised(logs: Floats, power: float | Floats) -> Floats:
     """(u^power - 1) / power from log u, which is log u itself at power 0."""
     # A power this small gives the logarithm to the last digit, and needs no special case.
     power = np.where(power == 0, 1e-100, power)
-    powered: Floats = np.expm1(logs * power) / power
+    powered: Floats = logs * power
+    np.expm1(powered, out=powered)
+    powered /= power
     return powered
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from nbpipeline.core import transforms
 from nbpipeline.core.arrays import Floats
 from nbpipeline.core.likelihoods import pooled_moments
-from nbpipeline.core.parallel import BLOCK_ROWS, map_items, map_rows
+from nbpipeline.core.parallel import map_items, map_rows
 from nbpipeline.core.settings import TransformName
 from nbpipeline.core.summary.histogram import Histogram
 from nbpipeline.core.transforms import Transform
@@ -23,6 +23,8 @@ from nbpipeline.estimators.persistence import Saveable
 # A column with no more distinct values than this is fitted exactly; others, to about six digits.
 BUCKETS = 4_096
 MOST_CLASSES = 100
+# Each column of a block costs a dozen NumPy calls, however wide the table.
+_FEWEST_BLOCK_ROWS = 8_192
 
 
 class BoxCox(OneToOneFeatureMixin, TransformerMixin, Saveable):  # type: ignore[misc]
@@ -88,7 +90,8 @@ class BoxCox(OneToOneFeatureMixin, TransformerMixin, Saveable):  # type: ignore[
         check_is_fitted(self)
 
         def forward(j: int, values: Floats) -> Floats:
-            result: Floats = (self.transforms_[j].apply(values) - self.mean_[j]) / self.scale_[j]
+            result: Floats = self.transforms_[j].apply(values) - self.mean_[j]
+            result /= self.scale_[j]
             return result
 
         return _by_column(Numbers(self, X, reset=False), forward)
@@ -148,5 +151,5 @@ def _by_column(table: Numbers, function: Callable[[int, Floats], Floats]) -> Flo
         for j in range(table.columns):
             result[start:stop, j] = function(j, block[:, j])
 
-    map_rows(work, table.rows, max(table.block_rows, BLOCK_ROWS // 2))
+    map_rows(work, table.rows, max(table.block_rows, _FEWEST_BLOCK_ROWS))
     return result
