@@ -1,5 +1,6 @@
 """The tasks. Each calls the same functions as the command line, and passes on no data."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -61,6 +62,8 @@ class PipelineOperator(BaseOperator):
     def started(self, context: Context) -> Iterator[tuple[PipelineRun, "Run"]]:
         from nbpipeline.lifecycle.days import start
 
+        # Its import alone would put hundreds of lines in the task's log.
+        logging.getLogger("great_expectations").setLevel(logging.WARNING)
         try:
             dag_run = PipelineRun.of(self.pipeline_file, context)
             connect(dag_run.pipeline)
@@ -95,7 +98,7 @@ class StageOperator(PipelineOperator):
             if self.stage == "score":
                 _wait_for_first_model(run, context)
             record = run_stage(run, self.stage)
-            for line in headline(record, self.stage):
+            for line in (*headline(record, self.stage), *_figures(run, self.stage)):
                 self.log.info("%s", line)
             if self.stage == "fit" and record.fitted:
                 promoted = record.fitted.outcome == "promoted"
@@ -213,6 +216,23 @@ def _wait_for_first_model(run: "Run", context: Context) -> None:
         )
         if not answered and not ledger.live(run.store):
             raise _WaitingError("The first model awaits approval.", timedelta(seconds=15))
+
+
+def _figures(run: "Run", stage: Stage) -> Iterator[str]:
+    """How good the candidate is, or what was predicted."""
+    from nbpipeline.store import history, models
+
+    fitted = run.record.fitted
+    if stage == "fit" and fitted and fitted.candidate:
+        quality = models.version(run.store, fitted.candidate).quality
+        auc = "unknown" if quality.auc is None else f"{quality.auc:.3f}"
+        yield (
+            f"On {quality.rows:,.0f} held-out rows: AUC {auc}, log loss {quality.log_loss:.4f} "
+            f"against the base rate's {quality.base_log_loss:.4f}."
+        )
+    if stage == "score" and (published := history.publication(run.store, run.day)):
+        predicted = ", ".join(f"{rows:,} {label}" for label, rows in published.predictions.items())
+        yield f"Predicted {predicted}. The mean probability is {published.mean_probability:.1%}."
 
 
 def _announce(task: BaseOperator, context: Context, run: "Run", model: str | None) -> None:

@@ -28,3 +28,11 @@ def airflow(_shared, request, tmp_path_factory):
     if not any("airflow" in test.fixturenames for test in tests[tests.index(request.node) + 1 :]):
         stack.close()
         running.clear()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under xdist, one worker takes every test that starts Airflow, so only one runs at a time."""
+    for test in items:
+        if test.get_closest_marker("airflow"):
+            test.add_marker(pytest.mark.xdist_group("airflow"))

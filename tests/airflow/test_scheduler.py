@@ -66,6 +66,7 @@ def test_a_backfill_beside_a_nightly_run_gives_the_command_lines_scores(
     assert set(events(airflow, "nightly.scores")) == {str(first), str(last), str(night)}
     assert not airflow.mailbox.about("nightly")
     assert "AUC" in airflow.runs.log(nightly, "fit")
+    assert "Skipping registering" not in airflow.runs.log(nightly, "validate")
     links = airflow.client.get(f"{nightly}/taskInstances/fit/links")["extra_links"]
     assert links["Run report"].endswith(f"{nightly.rpartition('/')[2]}/plugin/nbpipeline-run")
 
