@@ -63,8 +63,12 @@ def sums_by(groups: Integers, values: Floats, size: int) -> Floats:
     """The rows of `values` (n, k) summed within each group: (size, k)."""
     width = values.shape[1]
     cells = groups[:, None] * width + np.arange(width)
-    sums = np.bincount(cells.ravel(), values.ravel(), size * width)
-    return sums.astype(float, copy=False).reshape(size, width)
+    return totals_by(cells.ravel(), values.ravel(), size * width).reshape(size, width)
+
+
+def totals_by(groups: Integers, weights: Floats, size: int = 0) -> Floats:
+    """The weights summed within each group, for at least `size` groups."""
+    return np.bincount(groups, weights, size).astype(float, copy=False)
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:

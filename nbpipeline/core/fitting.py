@@ -15,6 +15,7 @@ from nbpipeline.core.stacking.trial import Trial
 from nbpipeline.core.summary import Summary
 from nbpipeline.core.terms.axes import Rows
 from nbpipeline.core.terms.table import TableTerm
+from nbpipeline.core.terms.words import WordsTerm
 from nbpipeline.core.transforms import Choice
 from nbpipeline.errors import ConfigError, DataError
 
@@ -109,7 +110,7 @@ def _textbook_term(
 def _absorb(terms: list[AnyTerm], gap: Floats, typical: Rows) -> tuple[list[AnyTerm], Floats]:
     """Share the intercept's gap from the log prior among the columns, by their effects.
 
-    A row of which nothing is known then gets the base rate. Returns what no table could take.
+    A row of which nothing is known then gets the base rate. Returns what no term could take.
     """
     gap = gap - gap.mean()
     effects = np.array([term.effect_on(typical) * (len(term.columns) == 1) for term in terms])
@@ -119,6 +120,11 @@ def _absorb(terms: list[AnyTerm], gap: Floats, typical: Rows) -> tuple[list[AnyT
         if isinstance(term, TableTerm) and share:
             speaks = term.values.any(axis=1, keepdims=True)
             term, left = term.changed(values=term.values + share * gap * speaks), left - share
+        elif isinstance(term, WordsTerm) and share:
+            term, left = (
+                term.changed(text=term.text.shifted(share * gap / term.scale)),
+                left - share,
+            )
         absorbed.append(term)
     return absorbed, gap * round(left, 12)
 

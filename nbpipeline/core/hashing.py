@@ -34,7 +34,7 @@ def mix(keys: Keys) -> Keys:
     """SplitMix64's finaliser: one-to-one, and every bit in moves every bit out."""
     keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> 31)
+    return keys ^ (keys >> np.uint64(31))
 
 
 def _words_of(column: Any) -> Callable[[slice], Keys]:

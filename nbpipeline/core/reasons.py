@@ -14,6 +14,7 @@ from nbpipeline.core.terms.axes import Rows
 from nbpipeline.core.terms.base import Term
 
 _VERDICTS = ("(raises the odds)", "(lowers the odds)")
+_RANKED_AT_ONCE = 256
 
 
 def top_reasons(terms: Sequence[Term], rows: Rows, odds: Odds, most: int) -> Any:
@@ -22,7 +23,10 @@ def top_reasons(terms: Sequence[Term], rows: Rows, odds: Odds, most: int) -> Any
     The phrases are dictionary-encoded, since millions of rows share a few hundred.
     """
     signs = np.where(odds.log < odds.prior, -1.0, 1.0)
-    chosen, lengths = _strongest(np.ascontiguousarray(odds.pulls), signs, most)
+    ranked = np.full((min(most, len(terms)), len(signs)), -1)
+    _rank(np.multiply(odds.pulls, signs, order="C"), ranked, np.empty(_RANKED_AT_ONCE))
+    found = ranked >= 0
+    chosen, lengths = ranked.T[found.T], found.sum(axis=0)
     owners = np.repeat(np.arange(len(signs)), lengths)
     groups = (2 * chosen + (signs[owners] < 0)).astype(np.min_scalar_type(2 * len(terms)))
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
@@ -43,29 +47,19 @@ def top_reasons(terms: Sequence[Term], rows: Rows, odds: Odds, most: int) -> Any
 
 
 @kernel
-def _strongest(pulls: Floats, signs: Floats, most: int) -> tuple[Integers, Integers]:
-    """Row after row, up to `most` terms that pull the way of its sign; and how many each row got."""
-    chosen = np.empty(len(signs) * most, np.int64)
-    lengths = np.zeros(len(signs), np.int64)
-    filled = 0
-    # Each pass over a block's terms has no branch, so it runs on several rows at once.
-    for start in range(0, len(signs), 256):
-        block = pulls[:, start : start + 256] * signs[start : start + 256]
-        ranked = np.full((most, block.shape[1]), -1, np.int64)
-        for best in ranked:
-            peak = np.zeros(len(best))
-            for term in range(len(block)):
-                own = block[term]
+def _rank(pulls: Floats, ranked: Integers, peaks: Floats) -> None:
+    """Take out each row's largest positive `pulls`, and put their terms in `ranked`."""
+    for start in range(0, pulls.shape[1], len(peaks)):
+        for rank in range(len(ranked)):
+            best = ranked[rank, start : start + len(peaks)]
+            for row in range(len(best)):
+                peaks[row] = 0
+            # Without a branch, this loop runs on several rows at once.
+            for term in range(len(pulls)):
+                own = pulls[term, start : start + len(peaks)]
                 for row in range(len(best)):
-                    best[row] = term if own[row] > peak[row] else best[row]
-                    peak[row] = own[row] if own[row] > peak[row] else peak[row]
+                    best[row] = term if own[row] > peaks[row] else best[row]
+                    peaks[row] = own[row] if own[row] > peaks[row] else peaks[row]
             for row in range(len(best)):
                 if best[row] >= 0:
-                    block[best[row], row] = 0
-        for row in range(block.shape[1]):
-            for rank in range(most):
-                if ranked[rank, row] >= 0:
-                    chosen[filled] = ranked[rank, row]
-                    filled += 1
-                    lengths[start + row] += 1
-    return chosen[:filled], lengths
+                    pulls[best[row], start + row] = 0

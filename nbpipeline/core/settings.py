@@ -48,8 +48,8 @@ class Settings(BaseModel):
 class TextSettings(Settings):
     tokens: Literal["auto", "words", "characters"] = "auto"
     counting: Literal["auto", "counts", "presence", "tfidf"] = "auto"
-    min_length: int = Field(1, ge=1)
-    vocabulary: int = Field(200_000, ge=1)
+    min_length: int = Field(default=1, ge=1)
+    vocabulary: int = Field(default=200_000, ge=1)
 
 
 class Feature(Settings):
@@ -58,7 +58,7 @@ class Feature(Settings):
     type: Kind
     likelihood: Likelihood = "auto"
     transform: TransformName | None = None
-    window: float | None = Field(None, gt=0)
+    window: float | None = Field(default=None, gt=0)
     monotone: Literal["increasing", "decreasing"] | None = None
     text: TextSettings = Field(default_factory=TextSettings)
 
@@ -99,7 +99,7 @@ class MEstimate(Settings):
     """(count + m p) / (class total + m); p is one over the number of levels unless given."""
 
     m: float = Field(ge=0)
-    p: float | None = Field(None, gt=0, le=1)
+    p: float | None = Field(default=None, gt=0, le=1)
 
 
 class ModelSettings(Settings):
@@ -115,7 +115,7 @@ class Balance(Settings):
 
     method: Literal["weights", "oversample", "undersample", "none"] = "weights"
     share: Annotated[Share, Field(gt=0, lt=1)] | None = None
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
 
 class Costs(Settings):
@@ -128,7 +128,7 @@ class Decision(Settings):
 
     threshold: Share | None = None
     costs: Costs | None = None
-    top_k: int | None = Field(None, ge=1)
+    top_k: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:

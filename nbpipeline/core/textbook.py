@@ -137,7 +137,8 @@ class Counted:
     @cached_property
     def _event_weights(self) -> dict[str, Floats]:
         """For each multinomial or complement column, (its events, classes) log weights."""
-        recipe, weights = self._recipe, {}
+        recipe = self._recipe
+        weights: dict[str, Floats] = {}
         alone = set(recipe.features).difference(*recipe.joints())
         for family, formula in (
             ("multinomial", likelihoods.log_probabilities),
@@ -166,7 +167,7 @@ class Counted:
                 f"the {likelihood_of(column, self._recipe)} likelihood needs counts. "
                 "Give the column another likelihood, such as gaussian."
             )
-        return np.sum(histogram.weights * histogram.means, axis=0, keepdims=True)
+        return np.array([(histogram.weights * histogram.means).sum(axis=0)])
 
 
 def table_term(counts: Tally, known_values: Floats, likelihood: str) -> TableTerm:

@@ -60,7 +60,7 @@ def _reach(histogram: Histogram, width: float) -> tuple[Floats, Floats]:
 def _counts(histogram: Histogram, values: Floats, width: float) -> Floats:
     running = np.cumsum(np.vstack([0 * histogram.missing, histogram.weights]), axis=0)
     entered, left = (np.searchsorted(ends, values, "right") for ends in _reach(histogram, width))
-    return running[entered] - running[left]
+    return np.asarray(running[entered] - running[left])
 
 
 def _by_width(histogram: Histogram, values: Floats, widths: Sequence[float]) -> Floats:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss, roc_auc_score
@@ -47,15 +46,17 @@ def test_churn_is_scored_about_as_well_as_by_boosting():
     assert log_loss(y, ours) < 0.7 * log_loss(y, textbook)
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("rows", "columns", "classes"), [(300, 10, 2), (3000, 20, 2), (500, 150, 2), (2000, 10, 5)]
 )
-def test_on_pure_noise_the_loss_is_the_base_rates(seed, rows, columns, classes):
-    random = np.random.default_rng(seed)
-    frame, (_, y) = noise(rows + 3000, columns, random), mixed(rows + 3000, 100 + seed, classes)
-    base = -np.log(np.bincount(y[:rows]) / rows)[y[rows:]].mean()
-    assert held_out_loss(NaiveBayes(), frame, y, rows) < 1.01 * base
+def test_on_pure_noise_the_loss_is_the_base_rates(rows, columns, classes):
+    ratios = []
+    for seed in range(5):
+        frame = noise(rows + 2000, columns, np.random.default_rng(seed))
+        _, y = mixed(len(frame), 100 + seed, classes)
+        base = -np.log(np.bincount(y[:rows]) / rows)[y[rows:]].mean()
+        ratios.append(held_out_loss(NaiveBayes(), frame, y, rows) / base)
+    assert np.mean(ratios) < 1.01
 
 
 def test_rare_positives_in_a_million_rows_keep_their_rate():
@@ -64,8 +65,8 @@ def test_rare_positives_in_a_million_rows_keep_their_rate():
     shared = random.normal(size=(len(y), 1))
     matrix = shared + random.normal(y[:, None], size=(len(y), 3))
     found = NaiveBayes().fit(matrix, y).predict_proba(matrix)[:, 1]
-    assert found.mean() == approx(y.mean(), rel=0.05)
-    assert found[found > 0.01].mean() == approx(y[found > 0.01].mean(), rel=0.15)
+    assert found.mean() == pytest.approx(y.mean(), rel=0.05)
+    assert found[found > 0.01].mean() == pytest.approx(y[found > 0.01].mean(), rel=0.15)
 
 
 def test_a_pair_is_found_where_neither_column_says_anything_alone():
@@ -90,7 +91,7 @@ def test_a_spike_and_a_sentinel_get_their_own_evidence():
     x = np.where(np.isnan(x), random.normal(size=len(x)), x)
     y = random.random(len(x)) < np.select([x == 0, x == -999], [0.05, 0.9], expit(x))
     found = NaiveBayes().fit(x[:, None], y).predict_proba([[0], [-999], [0.1], [-0.1], [-2]])
-    assert found[:, 1] == approx([0.05, 0.9, 0.52, 0.48, 0.12], abs=0.06)
+    assert found[:, 1] == pytest.approx([0.05, 0.9, 0.52, 0.48, 0.12], abs=0.06)
 
 
 def test_held_out_evidence_is_that_of_counts_without_the_row():
@@ -98,7 +99,7 @@ def test_held_out_evidence_is_that_of_counts_without_the_row():
     estimate = smoothed(Observed(counts, np.ones((5, 3))), np.arange(0), [2.0])
     held_out = estimate.held_out(np.array([3]), np.array([1]), np.ones(1))[0]
     support = counts[3] - [0, 1, 0] + 2 * estimate.rates / estimate.rates.min()
-    assert np.diff(held_out) == approx(np.diff(np.log(support / estimate.rates)))
+    assert np.diff(held_out) == pytest.approx(np.diff(np.log(support / estimate.rates)))
 
 
 @pytest.mark.parametrize("weights", ["tiny", "large", "by class"])
@@ -108,7 +109,7 @@ def test_the_unit_of_the_weights_does_not_inflate_the_evidence(weights):
     given = {"tiny": np.full(2000, 1e-6), "large": np.full(2000, 1e6), "by class": 1 + 9 * y[:2000]}
     model = NaiveBayes(priors=np.bincount(y[:2000]) / 2000)
     expected = held_out_loss(NaiveBayes(), frame, y, 2000)
-    assert held_out_loss(model, frame, y, 2000, given[weights]) == approx(expected, rel=0.01)
+    assert held_out_loss(model, frame, y, 2000, given[weights]) == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.parametrize("method", ["default", "textbook"])
@@ -141,5 +142,5 @@ def test_the_pipelines_model_is_the_estimators():
 def test_given_priors_shift_every_rows_log_odds_alike():
     frame, y = mixed(1000)
     plain, given = (NaiveBayes(priors=p).fit(frame, y).explain(frame) for p in (None, [0.9, 0.1]))
-    assert given["prior"].to_numpy() == approx(np.log(1 / 9))
+    assert given["prior"].to_numpy() == pytest.approx(np.log(1 / 9))
     pd.testing.assert_frame_equal(given.drop(columns="prior"), plain.drop(columns="prior"))

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pytest import approx
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
@@ -56,8 +55,8 @@ def test_in_a_pipeline_and_a_grid_search():
 def test_any_container_gives_the_same_model(convert):
     plain = NaiveBayes().fit(X, y)
     expected = plain.predict_proba(X)
-    assert NaiveBayes().fit(convert(X), y).predict_proba(convert(X)) == approx(expected)
-    assert plain.predict_proba(convert(X)) == approx(expected)
+    assert NaiveBayes().fit(convert(X), y).predict_proba(convert(X)) == pytest.approx(expected)
+    assert plain.predict_proba(convert(X)) == pytest.approx(expected)
 
 
 def test_kinds_are_inferred_unless_named():
@@ -81,22 +80,24 @@ def test_a_code_is_the_same_level_as_an_integer_and_as_a_float():
     frame = pd.DataFrame({"code": [415, 5101040000000] * 50})
     model = NaiveBayes(features={0: "category"}).fit(frame, [0, 1] * 50)
     found = model.predict_proba(pd.DataFrame({"code": [415.0, 5101040000000.0, np.nan]}))
-    assert found[:, 1] == approx([0, 1, 0.5], abs=0.05)
+    assert found[:, 1] == pytest.approx([0, 1, 0.5], abs=0.05)
 
 
 def test_dates_are_the_same_in_any_unit():
     days = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=100, unit="ns")})
     model = NaiveBayes().fit(days, np.arange(100) > 49)
     for same in (days.astype("datetime64[s]"), pa.table({"when": days["when"].dt.date})):
-        assert model.predict_proba(same) == approx(model.predict_proba(days))
+        assert model.predict_proba(same) == pytest.approx(model.predict_proba(days))
 
 
 def test_columns_are_matched_by_name():
     model = NaiveBayes().fit(X, y)
-    assert model.predict_proba(X.iloc[:, ::-1].assign(extra=1)) == approx(model.predict_proba(X))
+    assert model.predict_proba(X.iloc[:, ::-1].assign(extra=1)) == pytest.approx(
+        model.predict_proba(X)
+    )
     with pytest.raises(DataError, match="- age"):
         model.predict(X.drop(columns="age"))
-    with pytest.raises(DataError, match="'age' cannot be read as a number.*'old'"):
+    with pytest.raises(DataError, match=r"'age' cannot be read as a number.*'old'"):
         model.predict(X.assign(age="old"))
 
 
@@ -105,10 +106,10 @@ def test_labels_keep_their_type_and_order(names):
     model = NaiveBayes().fit(X, np.array(names)[y])
     assert model.classes_.tolist() == names
     probabilities = model.predict_proba(X)
-    assert probabilities == approx(NaiveBayes().fit(X, y).predict_proba(X), abs=1e-5)
+    assert probabilities == pytest.approx(NaiveBayes().fit(X, y).predict_proba(X), abs=1e-5)
     assert model.predict(X).tolist() == np.array(names)[probabilities.argmax(axis=1)].tolist()
     log_odds = np.log(probabilities[:, 1] / probabilities[:, 0])
-    assert model.explain(X).sum(axis=1).to_numpy() == approx(log_odds)
+    assert model.explain(X).sum(axis=1).to_numpy() == pytest.approx(log_odds)
 
 
 @pytest.mark.parametrize("settings", [{}, {"method": "textbook"}, {"balance": "oversample"}])
@@ -155,5 +156,5 @@ def test_a_wrong_parameter_is_explained(settings, message):
 
 
 def test_missing_labels_are_refused():
-    with pytest.raises(DataError, match="missing"):
+    with pytest.raises(DataError, match="row 1"):
         NaiveBayes().fit(X[:3], ["a", None, "b"])

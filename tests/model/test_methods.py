@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy import stats
 from sklearn import naive_bayes
 from sklearn.datasets import load_digits, load_iris
@@ -32,16 +31,16 @@ def churn_chance(model, rows=PLANS):
 
 def test_prior_and_likelihoods():
     model = textbook().model_
-    assert np.exp(model.prior[1]) == approx(483 / 3333)
+    assert np.exp(model.prior[1]) == pytest.approx(483 / 3333)
     international, voice_mail = (np.exp(term.values[1]) for term in model.terms)
-    assert international == approx([186 / 2850, 137 / 483])
-    assert voice_mail == approx([842 / 2850, 80 / 483])
+    assert international == pytest.approx([186 / 2850, 137 / 483])
+    assert voice_mail == pytest.approx([842 / 2850, 80 / 483])
 
 
 def test_log_posterior_odds_hold_the_prior_once():
     parts = textbook().explain(PLANS, base=10).iloc[0]
     expected = {"prior": np.log10(483 / 2850), "I": 0.63810535, "V": -0.25132438}
-    assert parts.to_dict() == approx(expected, abs=1e-8)
+    assert parts.to_dict() == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +55,7 @@ def test_log_posterior_odds_hold_the_prior_once():
     ],
 )
 def test_posteriors_of_the_two_plans(settings, expected):
-    assert churn_chance(textbook(**settings)) == approx(expected, abs=1e-8)
+    assert churn_chance(textbook(**settings)) == pytest.approx(expected, abs=1e-8)
 
 
 def test_joint_cells_hold_the_rows():
@@ -78,7 +77,7 @@ def test_only_once_balanced_are_international_members_predicted_to_churn(joint, 
 def test_balanced_odds_are_the_true_odds_times_the_decision_weights():
     model = textbook(balance="weights")
     raised = model.predict_proba(PLANS) * model.model_.decision_weights
-    assert raised[:, 1] / raised.sum(axis=1) == approx(NAIVE_BALANCED, abs=1e-8)
+    assert raised[:, 1] / raised.sum(axis=1) == pytest.approx(NAIVE_BALANCED, abs=1e-8)
     assert model.predict(PLANS).tolist() == ["yes", "yes", "no", "no"]
 
 
@@ -89,21 +88,21 @@ def test_balanced_odds_are_the_true_odds_times_the_decision_weights():
 def test_an_empty_cell_among_churners(smoothing, expected):
     frame = pd.DataFrame({"loyal": np.where((y == "no") & (X["V"] == "yes"), "yes", "no")})
     model = NaiveBayes(method="textbook", smoothing=smoothing).fit(frame, y)
-    assert np.exp(model.model_.terms[0].values[1, 1]) == approx(expected, abs=1e-10)
+    assert np.exp(model.model_.terms[0].values[1, 1]) == pytest.approx(expected, abs=1e-10)
     assert np.isfinite(model.explain(frame)).all(axis=None)
 
 
 def test_normal_densities():
     model = textbook("IVT", features={"I": "categorical", "T": "gaussian"})
     minutes = model.model_.terms[2]
-    assert minutes.centre == approx([584.511123, 635.255901], abs=1e-6)
-    assert np.sqrt(-0.5 / minutes.quadratic) == approx([83.746370, 110.615804], abs=1e-6)
-    assert churn_chance(model, CUSTOMER) == approx([0.73859192], abs=1e-8)
+    assert minutes.centre == pytest.approx([584.511123, 635.255901], abs=1e-6)
+    assert np.sqrt(-0.5 / minutes.quadratic) == pytest.approx([83.746370, 110.615804], abs=1e-6)
+    assert churn_chance(model, CUSTOMER) == pytest.approx([0.73859192], abs=1e-8)
 
 
 def test_closed_window():
     model = textbook("IVT", features={"T": {"window": 2}})
-    assert np.exp(model.explain(CUSTOMER).sum(axis=1)[0]) == approx(7.30974508, abs=1e-8)
+    assert np.exp(model.explain(CUSTOMER).sum(axis=1)[0]) == pytest.approx(7.30974508, abs=1e-8)
     found = model.window_stability("T", 800, [2, 5, 10])
     assert found.rows == ((1, 3), (3, 8), (5, 15))
     assert found.stable
@@ -116,14 +115,14 @@ def test_a_window_is_closed_at_both_ends_and_says_nothing_when_empty():
     model = NaiveBayes("textbook", features={"x": {"window": 0.1}}, smoothing=0)
     model.fit(frame, [1, 1, 0, 0])
     rows = pd.DataFrame({"x": [0.2, 0.4, 0.0, 0.41, 99]})
-    assert churn_chance(model, rows) == approx([2 / 3, 1, 0, 0.5, 0.5])
+    assert churn_chance(model, rows) == pytest.approx([2 / 3, 1, 0, 0.5, 0.5])
 
 
 def test_independence_and_normality_checks():
     found = {each.label: each.p_value for each in textbook().dependence()}
-    assert found == approx({"yes": 0.00030184, "no": 0.8616}, rel=1e-4)
+    assert found == pytest.approx({"yes": 0.00030184, "no": 0.8616}, rel=1e-4)
     normality = {each.label: each.p_value for each in textbook("T").transforms_["T"].before}
-    assert normality == approx({"yes": 4.8e-7, "no": 1.3e-4}, rel=0.05)
+    assert normality == pytest.approx({"yes": 4.8e-7, "no": 1.3e-4}, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +131,7 @@ def test_independence_and_normality_checks():
 def test_a_named_transform_is_the_gaussian_of_the_transformed_rows(name, function):
     values = function(X[["T"]])
     expected = naive_bayes.GaussianNB(var_smoothing=0).fit(values, y).predict_proba(values)
-    assert textbook("T", transform=name).predict_proba(X) == approx(expected, abs=1e-6)
+    assert textbook("T", transform=name).predict_proba(X) == pytest.approx(expected, abs=1e-6)
 
 
 def test_auto_falls_back_on_the_empirical_likelihood():
@@ -145,7 +144,7 @@ def test_auto_falls_back_on_the_empirical_likelihood():
     points = np.array([-1.5, 0, 1.5])
     evidence = model.explain(pd.DataFrame({"humps": points, "skewed": 1.0}))["humps"]
     humps = (stats.norm.pdf(points, 2) + stats.norm.pdf(points, -2)) / 2
-    assert evidence.to_numpy() == approx(np.log(humps / stats.norm.pdf(points)), abs=0.3)
+    assert evidence.to_numpy() == pytest.approx(np.log(humps / stats.norm.pdf(points)), abs=0.3)
 
 
 @pytest.mark.parametrize("family", ["multinomial", "complement", "bernoulli"])
@@ -180,7 +179,7 @@ def test_a_table_of_frequencies_equals_its_rows(method):
     counted = X[["I", "V"]].assign(y=y).value_counts().reset_index()
     model = NaiveBayes(method).fit(counted[["I", "V"]], counted["y"], counted["count"])
     expected = churn_chance(NaiveBayes(method).fit(X[["I", "V"]], y))
-    assert churn_chance(model) == approx(expected, abs=1e-9)
+    assert churn_chance(model) == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize("method", ["textbook", "default"])

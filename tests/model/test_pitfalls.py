@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pytest import approx
 from sklearn.metrics import log_loss, roc_auc_score
 
 from nbpipeline import NaiveBayes
@@ -77,7 +76,9 @@ def test_units_never_matter(method, unit):
     frame = pd.DataFrame({"x": x, "balance": np.exp(random.normal(size=1500))})
     other = frame * unit ** np.arange(2)
     expected = NaiveBayes(method).fit(frame, y).predict_proba(frame)
-    assert NaiveBayes(method).fit(other, y).predict_proba(other) == approx(expected, abs=1e-5)
+    assert NaiveBayes(method).fit(other, y).predict_proba(other) == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 @both_methods
@@ -86,7 +87,7 @@ def test_a_class_with_a_single_value_gives_bounded_evidence(method):
     model = NaiveBayes(method, transform="none").fit(pd.DataFrame({"x": np.where(y, 0.5, x)}), y)
     there, a_hair_away = chance(model, x=[0.5, 0.5 + 1e-6])
     assert 0.5 < there < 0.9999
-    assert a_hair_away == approx(there, abs=0.01)
+    assert a_hair_away == pytest.approx(there, abs=0.01)
 
 
 @pytest.mark.parametrize("repeats", [1, 50])
@@ -102,7 +103,7 @@ def test_the_default_does_not_extrapolate(repeats):
 def test_an_unseen_category_is_no_evidence_and_is_counted(method):
     x, y, _ = shifted(20_000, rate=0.01, gap=2)
     model = NaiveBayes(method).fit(pd.DataFrame({"shop": np.round(x).astype(str)}), y)
-    assert chance(model, shop=["new", None]) == approx([y.mean()] * 2)
+    assert chance(model, shop=["new", None]) == pytest.approx([y.mean()] * 2)
     oddities = model.model_.score(pa.table({"shop": ["new", "new", None, "1.0"]})).oddities
     assert oddities == {"shop": {"unseen": 2, "missing": 1}}
 
@@ -113,7 +114,7 @@ def test_a_rare_missing_cell_is_skipped_and_a_common_one_is_learnt():
     frame = pd.DataFrame({"rare": np.r_[np.nan, x[1:]], "common": np.where(blank, np.nan, 1.0)})
     parts = NaiveBayes().fit(frame, y).explain(frame[:1] * np.nan).iloc[0]
     assert parts["rare"] == 0
-    assert parts["common"] == approx(np.log(5), abs=0.3)
+    assert parts["common"] == pytest.approx(np.log(5), abs=0.3)
 
 
 @both_methods
@@ -130,7 +131,7 @@ def test_near_copies_count_once():
         NaiveBayes().fit(frame[:4000], y[:4000]).predict_proba(frame[4000:])[:, 1]
         for frame in (copies[[0]], copies)
     )
-    assert log_loss(y[4000:], together) == approx(log_loss(y[4000:], alone), rel=0.01)
+    assert log_loss(y[4000:], together) == pytest.approx(log_loss(y[4000:], alone), rel=0.01)
     assert together.max() < 0.99
 
 
@@ -139,8 +140,8 @@ def test_near_copies_count_once():
 def test_balancing_moves_the_decision_and_not_the_probabilities(method, balance):
     x, y, _ = shifted(20_000, rate=0.02)
     model = NaiveBayes(method, balance=balance).fit(x[:, None], y)
-    assert model.predict_proba(x[:, None])[:, 1].mean() == approx(y.mean(), rel=0.1)
-    assert model.predict(x[:, None])[y].mean() == approx(0.69, abs=0.08)
+    assert model.predict_proba(x[:, None])[:, 1].mean() == pytest.approx(y.mean(), rel=0.1)
+    assert model.predict(x[:, None])[y].mean() == pytest.approx(0.69, abs=0.08)
 
 
 @pytest.mark.parametrize("balance", ["oversample", "undersample"])
@@ -168,8 +169,16 @@ def test_a_score_never_depends_on_its_batch(method, classes):
     model = NaiveBayes(method).fit(frame, y)
     whole, reasons = model.predict_proba(frame), model.reasons(frame)
     for row in (0, 17, 999):
-        assert model.predict_proba(frame[row : row + 1]) == approx(whole[[row]], abs=1e-15)
+        assert model.predict_proba(frame[row : row + 1]) == pytest.approx(whole[[row]], abs=1e-15)
         assert model.reasons(frame[row : row + 1]) == [reasons[row]]
+
+
+@both_methods
+@pytest.mark.filterwarnings("error")
+def test_the_largest_float_as_a_sentinel_overflows_nothing(method):
+    x, y, _ = shifted(500)
+    x[:20] = np.finfo(float).max * np.tile([1, -1], 10)
+    assert roc_auc_score(y, chance(NaiveBayes(method).fit(pd.DataFrame({"x": x}), y), x=x)) > 0.7
 
 
 def test_codes_stay_as_typed():

@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from pytest import approx
 from scipy.special import logit
 
 from nbpipeline.core.balancing import balance
@@ -36,15 +35,17 @@ def test_terms_sum_to_the_log_odds(fitted):
     model, table = fitted
     scores, explained = model.score(table), model.explain(table)
     np.testing.assert_array_equal(scores.probabilities, model.probabilities(table))
-    assert explained.prior + explained.contributions.sum(axis=1) == approx(
+    assert explained.prior + explained.contributions.sum(axis=1) == pytest.approx(
         scores.log_odds, abs=1e-12
     )
-    assert scores.log_odds == approx(logit(scores.probability), abs=1e-7)
+    assert scores.log_odds == pytest.approx(logit(scores.probability), abs=1e-7)
     likeliest = [model.classes[at] for at in scores.probabilities.argmax(axis=1)]
     assert list(explained.labels) == (
         [model.positive] * len(table) if model.positive else likeliest
     )
-    assert model.explain(table, "10").contributions == approx(explained.contributions / np.log(10))
+    assert model.explain(table, "10").contributions == pytest.approx(
+        explained.contributions / np.log(10)
+    )
 
 
 def test_reasons_are_the_strongest_pulls_towards_the_score(fitted):
@@ -148,11 +149,13 @@ def test_balancing_to_a_share(method, expected):
     frame, y = mixed(1000)[0], np.arange(1000) < 100
     recipe = recipe_of(frame, balance={"method": method, "share": "25%"})
     balanced = Summary.from_parquet(balance(summary_of(frame, y), recipe).to_parquet())
-    assert list(balanced.class_rows.values()) == approx(expected)
+    assert list(balanced.class_rows.values()) == pytest.approx(expected)
     assert balanced.balancing.before == (900, 100)
     if method != "weights":
-        assert balanced.histogram("amount").weights.sum(axis=0) == approx(expected)
-        assert np.bincount(balanced.reservoir.codes, balanced.reservoir.weights) == approx(expected)
+        assert balanced.histogram("amount").weights.sum(axis=0) == pytest.approx(expected)
+        assert np.bincount(balanced.reservoir.codes, balanced.reservoir.weights) == pytest.approx(
+            expected
+        )
 
 
 @pytest.mark.parametrize("method", ["oversample", "undersample"])
@@ -172,4 +175,4 @@ def test_resampling_classes_larger_than_their_sample(monkeypatch, method, rate):
     kept = (y == 0) | (np.random.default_rng(1).random(len(y)) < 2 * rate)
     model = model_of(frame[kept], y[kept], balance={"method": method})
     found = model.probabilities(table_of(frame[kept]))[:, 1]
-    assert found.mean() == approx(y[kept].mean(), rel=0.12)
+    assert found.mean() == pytest.approx(y[kept].mean(), rel=0.12)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbpipeline.core import textbook
-from nbpipeline.core.arrays import Floats, ratio
+from nbpipeline.core.arrays import Floats, ratio, totals_by
 from nbpipeline.core.balancing import positive_class
 from nbpipeline.core.binning import Tally, tally, tally_joint
 from nbpipeline.core.settings import MEstimate, Recipe
@@ -88,8 +88,8 @@ class Estimator(NamedTuple):
         counts, own = cells.counts / trial.unit, np.ones(shape)
         if overflowed or (trial.own != 1).any():
             places = trial.rows.cells(cells.axes) * trial.classes + trial.codes
-            sampled = np.bincount(places, trial.weights, own.size).reshape(shape)
-            squares = np.bincount(places, trial.weights * trial.own, own.size).reshape(shape)
+            sampled = totals_by(places, trial.weights, own.size).reshape(shape)
+            squares = totals_by(places, trial.weights * trial.own, own.size).reshape(shape)
             np.divide(squares, sampled, out=own, where=sampled > 0)
             counts = sampled if overflowed else counts
         return Observed(counts, own)
@@ -115,6 +115,6 @@ class Estimator(NamedTuple):
     def _gaussian(self, axis: Bins, observed: Observed, rest: Estimate) -> Estimate:
         histogram = self.summary.histogram(axis.column)
         bins, masses = axis.locate(histogram.centres), histogram.weights.sum(axis=1)
-        centres = ratio(np.bincount(bins, masses * histogram.centres), np.bincount(bins, masses))
+        centres = ratio(totals_by(bins, masses * histogram.centres), totals_by(bins, masses))
         curve = textbook.gaussian(self.summary, axis.column, self.choices[axis.column].transform)
         return estimates.tabulated(curve, centres[1:], observed, rest)

@@ -47,7 +47,7 @@ class Ruler(NamedTuple):
         else:
             commonest = np.argsort(-masses[axis.inner], kind="stable")[:PAIR_LEVELS]
             coarse = Levels(
-                column=axis.column, levels=[axis.levels[at] for at in sorted(commonest)]
+                column=axis.column, levels=tuple(axis.levels[at] for at in sorted(commonest))
             )
         live = np.zeros(coarse.size, bool)
         live[coarse.inner], live[coarse.missing] = True, masses[axis.missing] > 0
@@ -103,7 +103,8 @@ class Residuals(NamedTuple):
         if paired := len(rulers) == 2:
             cells = cells * np.uint16(last.axis.size) + last.codes
             live, shape = (live[:, None] * last.live).ravel(), (len(live), last.axis.size)
-        sums = _cell_sums(cells, *self, len(live))
+        sums = np.zeros((3, len(self.slopes), len(live)))
+        _sum_by_cell(cells, *self, sums)
         smooth = first.smoothers[:, None] @ sums[:2].reshape(-1, *shape)
         if paired:
             smooth = smooth @ last.smoothers[:, None]
@@ -129,15 +130,14 @@ def _merged_bins(axis: Bins, masses: Floats) -> Bins:
     ends = np.searchsorted(ranks, ranks[-1] * np.arange(1, PAIR_BINS) / PAIR_BINS) + 1
     spikes = np.flatnonzero(masses > 2 * share)
     kept = np.unique(np.concatenate([[0], ends, spikes, spikes + 1, [len(masses)]]))
-    return Bins(column=axis.column, edges=[axis.edges[at] for at in kept], whole=axis.whole)
+    return Bins(column=axis.column, edges=tuple(axis.edges[at] for at in kept), whole=axis.whole)
 
 
 @kernel
-def _cell_sums(
-    cells: Integers, slopes: Floats, curvatures: Floats, single: Floats, size: int
-) -> Floats:
-    """(3, contrasts, cells): slopes, curvatures, and each observation's squared slope."""
-    sums = np.zeros((3, len(slopes), size))
+def _sum_by_cell(
+    cells: Integers, slopes: Floats, curvatures: Floats, single: Floats, sums: Floats
+) -> None:
+    """Add slopes, curvatures and each observation's squared slope to (3, contrasts, cells)."""
     for at in range(len(slopes)):
         slope_sums, curvature_sums, square_sums = sums[0, at], sums[1, at], sums[2, at]
         own_slopes, own_curvatures = slopes[at], curvatures[at]
@@ -146,7 +146,6 @@ def _cell_sums(
             slope_sums[cell] += slope
             curvature_sums[cell] += own_curvatures[row]
             square_sums[cell] += slope * slope * single[row]
-    return sums
 
 
 @kernel
@@ -159,15 +158,12 @@ def _best_smoothing(
         for shrinkage in shrinkages:
             agreement, variance = 0.0, 1e-9
             for at in range(sums.shape[1]):
-                for cell in np.flatnonzero(live):
-                    slope, curvature, square = (
-                        sums[0, at, cell],
-                        sums[1, at, cell],
-                        sums[2, at, cell],
-                    )
+                for cell in range(len(live)):
+                    slope, curvature = sums[0, at, cell], sums[1, at, cell]
+                    square = sums[2, at, cell]
                     scale = 1 / (smooth[width, 1, at, cell] + shrinkage)
                     value = smooth[width, 0, at, cell] * scale
-                    agreement += value * slope - square * scale
+                    agreement += value * slope - square * scale * live[cell]
                     # A few surprising rows in a cell vary more than its curvature admits.
                     variance += value * value * max(curvature, square)
             if agreement / np.sqrt(variance) > best[0]:

@@ -19,7 +19,7 @@ MOST_TAKEN = 0.999
 
 
 class Observed(NamedTuple):
-    """Both are (cells, classes): the `counts`, and how much of them a typical row is on its `own`."""
+    """(cells, classes) `counts`, and how much of each a typical row is on its `own`."""
 
     counts: Floats
     own: Floats

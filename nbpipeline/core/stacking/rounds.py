@@ -1,6 +1,7 @@
 """The search for corrections: a few rounds, each adding the tables that help most."""
 
 import math
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -17,7 +18,8 @@ MOST_CORRECTIONS = ROUNDS * (COLUMNS_A_ROUND + PAIRS_A_ROUND)
 CORRECTED_COLUMNS, CORRECTED_CELLS, PAIRED_COLUMNS = 64, 300, 12
 RIDGE = 2.0
 # Of n tables, one is taken if its z-score exceeds sqrt(2 log(n / LUCK)).
-LUCK = 0.3
+# Where no column says anything by itself, a table that does is more likely to be luck.
+LUCK, LUCK_WITHOUT_SIGNAL = 0.3, 0.02
 # A correction must also promise this share of the loss, or it is not worth reading.
 LEAST_GAIN = 5e-4
 # Each round, the share of tables that is tried again.
@@ -33,9 +35,10 @@ def correct(
     small = [column for column in ranked if len(column.counts) <= CORRECTED_CELLS]
     singles = [(Ruler.fine(column, trial),) for column in small[:CORRECTED_COLUMNS]]
     pairs = list(combinations(_paired(ranked, trial), 2))
+    luck = LUCK if stack.blend.weights.any() else LUCK_WITHOUT_SIGNAL
     searches = [
-        _Search(singles, COLUMNS_A_ROUND, len(columns)),
-        _Search(pairs, PAIRS_A_ROUND, max(len(pairs), len(columns))),
+        _Search(singles, COLUMNS_A_ROUND, len(columns), luck),
+        _Search(pairs, PAIRS_A_ROUND, max(len(pairs), len(columns)), luck),
     ]
     added = {}
     for _ in range(ROUNDS):
@@ -50,9 +53,11 @@ def correct(
 
 
 class _Search:
-    def __init__(self, tables: list[tuple[Ruler, ...]], a_round: int, rivals: int) -> None:
+    def __init__(
+        self, tables: Sequence[tuple[Ruler, ...]], a_round: int, rivals: int, luck: float
+    ) -> None:
         self._tables, self._a_round = tables, a_round
-        self._least_gain = math.log(max(rivals, 10) / LUCK)
+        self._least_gain = math.log(max(rivals, 10) / luck)
 
     def best(self, residuals: Residuals, loss: float) -> list[Correction]:
         found = sorted(map(residuals.correction, self._tables), key=lambda each: -each.z)

@@ -9,7 +9,7 @@ import numpy as np
 from nbpipeline.core.arrays import Floats
 
 # A real column's p-value is taken to follow Beta(SHARPNESS, 1).
-SHARPNESS = 0.5
+SHARPNESS = 0.35
 # The prior probability that every column is noise.
 ALL_NOISE = 0.5
 _SHARES = np.geomspace(1e-3, 0.95, 24)

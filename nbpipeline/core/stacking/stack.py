@@ -36,7 +36,7 @@ class Stack:
         self.blend = fit_weights(self._evidence[:pieces], self.outcomes, penalty, start)
 
     def calibrate(self) -> None:
-        """Make the scores fit new rows at the true class rates. No piece can be added after this."""
+        """Fit the scores to new rows at the true class rates. No piece can be added after."""
         trial, blend = self._trial, self.blend
         slope, none = self._slope(), np.zeros(0)
         weights = trial.stands_for * (trial.weights.sum() / trial.stands_for.sum())
@@ -59,7 +59,7 @@ class Stack:
             return 1.0
         evidence, weights = self._evidence[: len(self._penalties)], self.blend.weights
         hessian = Expansion.at(self.blend, evidence, self.outcomes).hessian
-        signal, hessian = max(weights @ hessian @ weights, 0), hessian[np.ix_(used, used)]
+        signal, hessian = abs(float(weights @ hessian @ weights)), hessian[np.ix_(used, used)]
         ridges = np.array(self._penalties)[used, 0]
         freedom = np.trace(np.linalg.solve(hessian + np.diag(ridges), hessian))
         return float(signal / (signal + max(freedom, 1e-12)))

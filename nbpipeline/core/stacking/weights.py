@@ -1,8 +1,9 @@
 """One non-negative weight for each piece of evidence, by penalised conditional likelihood."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nbpipeline.core.arrays import Floats, Integers
 from nbpipeline.core.parallel import kernel
@@ -12,6 +13,9 @@ ENOUGH = 0.005
 # Rows x classes that stay in the processor's cache.
 _BLOCK_CELLS = 4096
 MOST_STEPS = 30
+
+# (pieces, rows, contrasts). Single precision halves the time, and is far finer than the noise.
+Evidence = NDArray[np.float32]
 
 
 class Penalty(NamedTuple):
@@ -78,14 +82,14 @@ class Expansion(NamedTuple):
     shift_gain: float
 
     @classmethod
-    def at(cls, blend: Blend, evidence: Floats, outcomes: Outcomes) -> Self:
+    def at(cls, blend: Blend, evidence: Evidence, outcomes: Outcomes) -> Self:
         shares, slopes = blend.probabilities, outcomes.slopes(blend)
         two_classes = shares.shape[1] == 1
         weighted = outcomes.curvatures(blend) if two_classes else outcomes.weights[:, None] * shares
         own = np.diag(np.einsum("rc->c", weighted)) - (0 if two_classes else shares.T @ weighted)
         roots, narrow_slopes = np.sqrt(weighted, dtype=np.float32), slopes.astype(np.float32)
 
-        def sums(start: int, stop: int) -> tuple[Floats, Floats, Floats]:
+        def sums(start: int, stop: int) -> tuple[NDArray[np.floating[Any]], ...]:
             block, root = evidence[:, start:stop], roots[start:stop]
             flat = (len(block), root.size)
             gradient = block.reshape(flat) @ narrow_slopes[start:stop].ravel()
@@ -109,8 +113,8 @@ class Expansion(NamedTuple):
         )
 
 
-def fit_weights(evidence: Floats, outcomes: Outcomes, penalty: Penalty, blend: Blend) -> Blend:
-    """Newton's method from `blend`, for `evidence` of shape (pieces, rows, contrasts)."""
+def fit_weights(evidence: Evidence, outcomes: Outcomes, penalty: Penalty, blend: Blend) -> Blend:
+    """Newton's method from `blend`."""
     flat = evidence.reshape(len(evidence), blend.scores.size)
     for _ in range(MOST_STEPS):
         local = Expansion.at(blend, evidence, outcomes)

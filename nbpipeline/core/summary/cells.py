@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, plain, sums_by
+from nbpipeline.core.arrays import Floats, Integers, plain, sums_by, totals_by
 from nbpipeline.core.hashing import row_keys
 from nbpipeline.core.summary.levels import MOST_CELLS
 
@@ -28,7 +28,7 @@ class CellCounts:
         _, firsts, cells = np.unique(row_keys(table), return_index=True, return_inverse=True)
         if len(firsts) * classes > MOST_CELLS:
             return cls(plain(table[:0]), np.zeros((0, classes)))
-        counts = np.bincount(cells * classes + codes, weights, len(firsts) * classes)
+        counts = totals_by(cells * classes + codes, weights, len(firsts) * classes)
         return cls(plain(table.take(firsts)), counts.reshape(-1, classes))
 
     @classmethod

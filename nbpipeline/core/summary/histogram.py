@@ -5,6 +5,7 @@ enough buckets are occupied. The buckets therefore depend on the set of values a
 agree in any order, and a column with few distinct values is kept exactly.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,9 @@ import pyarrow as pa
 
 from nbpipeline.core.arrays import Floats, Integers, Keys, ratio, read_only, sums_by
 from nbpipeline.core.parallel import kernel
+
+# Larger values, such as a sentinel of 1.8e308, count as this, whose square is still finite.
+LARGEST = 1e100
 
 _SIGN = np.uint64(1 << 63)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -37,14 +41,16 @@ class Histogram:
 
     @classmethod
     def of(cls, values: Floats, codes: Integers, weights: Floats, classes: int, limit: int) -> Self:
-        room = min(2 * limit, len(values)) + 1
-        shift = 0
+        room, shift = min(2 * limit, len(values)) + 1, 0
         while True:
-            keys, cells, missing = _tally(values, codes, weights, classes, shift, room)
-            order = np.argsort(keys)
-            if len(keys) < room:
+            slots = np.full(8 << room.bit_length(), -1, np.int32)
+            keys, cells = np.empty(room, np.uint64), np.zeros((room + 1, classes, 4))
+            used = _tally(values, codes, weights, shift, slots, keys, cells)
+            order = np.argsort(keys[:used])
+            if used < room:
                 break
             shift += _bits_to_drop(keys[order], limit)
+        missing = cells[-1, :, 0]
         mass, anchors, sums, squares = np.moveaxis(cells[order], 2, 0)
         offsets = ratio(sums, mass)
         deviations = np.maximum(squares - sums * offsets, 0)
@@ -54,12 +60,13 @@ class Histogram:
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
         limit, shift = parts[0].limit, max(part.shift for part in parts)
-        keys = np.concatenate([part.keys >> (shift - part.shift) for part in parts])
+        keys = np.concatenate([part.keys >> np.uint64(shift - part.shift) for part in parts])
         dropped = _bits_to_drop(np.sort(keys), limit)
-        keys, buckets = np.unique(keys >> dropped, return_inverse=True)
-        weights, means, deviations = _pool(
+        keys, buckets = np.unique(keys >> np.uint64(dropped), return_inverse=True)
+        weights, means, deviations = pooled = np.zeros((3, len(keys), len(parts[0].missing)))
+        _pool(
+            pooled,
             buckets,
-            len(keys),
             np.concatenate([part.weights for part in parts]),
             np.concatenate([part.means for part in parts]),
             np.concatenate([part.deviations for part in parts]),
@@ -83,7 +90,7 @@ class Histogram:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The least and the greatest value that each bucket can hold."""
-        lowest = self.keys << self.shift
+        lowest = self.keys << np.uint64(self.shift)
         return _value_of(lowest), _value_of(lowest + np.uint64((1 << self.shift) - 1))
 
     @cached_property
@@ -138,10 +145,9 @@ def _bits_to_drop(sorted_keys: Keys, limit: int) -> int:
 
 @kernel
 def _pool(
-    buckets: Integers, size: int, weights: Floats, means: Floats, deviations: Floats
-) -> tuple[Floats, Floats, Floats]:
+    pooled: Floats, buckets: Integers, weights: Floats, means: Floats, deviations: Floats
+) -> None:
     """Chan, Golub and LeVeque's update of weight, mean and squared deviation, bucket by bucket."""
-    pooled = np.zeros((3, size, weights.shape[1]))
     for row, bucket in enumerate(buckets):
         for code in range(weights.shape[1]):
             weight, before = weights[row, code], pooled[0, bucket, code]
@@ -151,38 +157,41 @@ def _pool(
                 pooled[0, bucket, code] += weight
                 pooled[1, bucket, code] += gap * share
                 pooled[2, bucket, code] += deviations[row, code] + before * share * gap * gap
-    return pooled[0], pooled[1], pooled[2]
 
 
 @kernel
 def _tally(
-    values: Floats, codes: Integers, weights: Floats, classes: int, shift: int, room: int
-) -> tuple[Keys, Floats, Floats]:
-    """Keys, cells and missing weights, from one pass that stops once `room` buckets are occupied.
+    values: Floats,
+    codes: Integers,
+    weights: Floats,
+    shift: int,
+    slots: Integers,
+    keys: Keys,
+    cells: Floats,
+) -> int:
+    """Fill `keys` and `cells` in one pass, through the hash table `slots`; stop if they are full.
 
     A cell holds its weight, its first value, and the sums of distances and squared distances from
-    that value, which keep their precision however far from zero it lies.
+    that value, which keep their precision however far from zero it lies. The last cells are for
+    missing values. Returns the number of keys.
     """
-    bits = int(np.log2(room)) + 4
-    slots = np.full(1 << bits, -1, np.int32)
-    keys = np.empty(room, np.uint64)
-    cells = np.zeros((room, classes, 4))
-    missing = np.zeros(classes)
+    last_slot, spare_bits = len(slots) - 1, np.uint64(64 - round(math.log2(len(slots))))
     used = 0
     for row in range(len(values)):
         value, code, weight = values[row] + 0.0, codes[row], weights[row]
         if not np.isfinite(value):
-            missing[code] += weight
+            cells[-1, code, 0] += weight
             continue
+        value = min(max(value, -LARGEST), LARGEST)
         word = np.float64(value).view(np.int64)
         key = (np.uint64(word ^ (word >> 63)) ^ (_SIGN & ~np.uint64(word))) >> np.uint64(shift)
-        slot = np.int64(((key ^ (key >> np.uint64(32))) * _GOLDEN) >> np.uint64(64 - bits))
+        slot = np.int64(((key ^ (key >> np.uint64(32))) * _GOLDEN) >> spare_bits)
         while slots[slot] >= 0 and keys[slots[slot]] != key:
-            slot = (slot + 1) & (len(slots) - 1)
+            slot = (slot + 1) & last_slot
         if slots[slot] < 0:
             slots[slot], keys[used] = used, key
             used += 1
-            if used == room:
+            if used == len(keys):
                 break
         bucket = slots[slot]
         if cells[bucket, code, 0] == 0:
@@ -191,4 +200,4 @@ def _tally(
         cells[bucket, code, 0] += weight
         cells[bucket, code, 2] += weight * distance
         cells[bucket, code, 3] += weight * distance * distance
-    return keys[:used], cells[:used], missing
+    return used

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.core.arrays import Floats, Integers, encoded, sums_by
+from nbpipeline.core.arrays import Floats, Integers, encoded, sums_by, totals_by
 
 # Levels times classes. Dropping only the rare levels would make merges depend on their order.
 MOST_CELLS = 1 << 19
@@ -37,7 +37,7 @@ class LevelCounts:
         if len(levels) * classes > limit:
             return cls._overflow(classes)
         cells = ((np.cumsum(used) - 1) * classes).take(positions) + codes
-        counts = np.bincount(cells, weights, (len(levels) + 1) * classes).reshape(-1, classes)
+        counts = totals_by(cells, weights, (len(levels) + 1) * classes).reshape(-1, classes)
         return cls.merge([cls(levels, counts[:-1], counts[-1])], limit)
 
     @classmethod

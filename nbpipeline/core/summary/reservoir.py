@@ -79,8 +79,8 @@ class Reservoir:
         return cls(table, codes[kept], keys[kept], copies[kept], weights[kept])
 
     def take(self, rows: Integers) -> Self:
-        arrays = (self.codes, self.keys, self.copies, self.weights)
-        return type(self)(self.table.take(rows), *(array[rows] for array in arrays))
+        codes, keys = self.codes[rows], self.keys[rows]
+        return type(self)(self.table.take(rows), codes, keys, self.copies[rows], self.weights[rows])
 
     def drawn(self, rows: Floats, totals: Floats) -> tuple[Self, Floats]:
         """The fair sample, and its weights raised so that each class's add up to `totals`."""
@@ -127,7 +127,7 @@ def _class_limit(classes: int, columns: int) -> int:
     return max(rows // max(classes, 2), FEWEST_CLASS_ROWS)
 
 
-def _reach(copies: Floats, class_rows: Floats | int, share: float) -> Mask:
+def _reach(copies: Floats | Integers, class_rows: Floats | int, share: float) -> Mask:
     return (copies > 1) & (copies >= share * class_rows)
 
 

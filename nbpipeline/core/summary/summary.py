@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, encoded, numbers
+from nbpipeline.core.arrays import Floats, Integers, Keys, encoded, numbers, totals_by
 from nbpipeline.core.hashing import mix, row_keys
 from nbpipeline.core.parallel import map_items, map_rows
 from nbpipeline.core.results import Result
@@ -29,7 +29,7 @@ WINDOW_BUCKETS = 32_768
 MOST_CLASSES = 1000
 
 Counts = Histogram | LevelCounts | TextCounts
-_KINDS = {kind.__name__: kind for kind in (Histogram, LevelCounts, TextCounts, CellCounts)}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Histogram, LevelCounts, TextCounts)}
 
 
 class Balancing(Result):
@@ -99,7 +99,7 @@ class Summary:
         hashes = hashes if keys is None else mix(hashes + keys)
         rows = np.bincount(codes).astype(float)
         reservoir = Reservoir.of(table, codes, hashes, weights, rows)
-        return cls(classes, rows, np.bincount(codes, weights), reservoir, columns, joints)
+        return cls(classes, rows, totals_by(codes, weights), reservoir, columns, joints)
 
     @classmethod
     def merge(cls, summaries: Iterable[Self]) -> Self:
@@ -159,7 +159,8 @@ class Summary:
         fair, weights = self.drawn
         own = np.arange(len(weights)) if code is None else np.flatnonzero(fair.codes == code)
         count, running = int(min(most, self.observations[own].sum())), np.cumsum(weights[own])
-        return own[np.searchsorted(running, (np.arange(count) + 0.5) * running[-1] / count)]
+        marks = (np.arange(count) + 0.5) * running[-1] / count
+        return np.asarray(own[np.searchsorted(running, marks)])
 
     def histogram(self, column: str) -> Histogram:
         counts = self.columns.get(column)

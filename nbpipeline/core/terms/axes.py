@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.core.arrays import Floats, Integers, encoded, numbers
+from nbpipeline.core.arrays import Floats, Integers, Keys, encoded, numbers
 from nbpipeline.core.parallel import kernel
 from nbpipeline.core.results import Result
 from nbpipeline.errors import DataError
@@ -56,7 +56,9 @@ class Bins(Result):
         return self.locate(numbers(column))
 
     def locate(self, values: Floats) -> Integers:
-        return _search(self._padded_edges, values, self.missing)
+        codes = np.zeros(len(values), np.uint64)
+        _search(self._padded_edges, values, self.missing, codes)
+        return codes.view(np.int64)
 
     def oddities(self, counts: Integers) -> dict[Oddity, int]:
         outside = counts[0] + counts[-2] if self.edges else counts[0]
@@ -194,9 +196,8 @@ class Rows:
 
 
 @kernel
-def _search(edges: Floats, values: Floats, missing: int) -> Integers:
-    """A binary search without branches, over a power of two of edges, a step for many rows at once."""
-    codes = np.zeros(len(values), np.uint64)
+def _search(edges: Floats, values: Floats, missing: int, codes: Keys) -> None:
+    """A binary search over a power of two of edges, each step made for many rows at once."""
     for start in range(0, len(values), 512):
         block, found = values[start : start + 512], codes[start : start + 512]
         step = np.uint64(len(edges) // 2)
@@ -208,4 +209,3 @@ def _search(edges: Floats, values: Floats, missing: int) -> Integers:
             step >>= np.uint64(1)
         for row in range(len(block)):
             found[row] = found[row] if np.isfinite(block[row]) else np.uint64(missing)
-    return codes.view(np.int64)

@@ -56,8 +56,14 @@ class Term(Result):
 
     @property
     def info(self) -> TermInfo:
-        figures = {"weight": self.weight, "effect": self.effect, "note": self.note}
-        return TermInfo(name=self.name, columns=self.columns, likelihood=self.likelihood, **figures)
+        return TermInfo(
+            name=self.name,
+            columns=self.columns,
+            likelihood=self.likelihood,
+            weight=self.weight,
+            effect=self.effect,
+            note=self.note,
+        )
 
     def evidence(self, table: pa.Table) -> Floats:
         return self.log_likelihoods(Rows(table))
