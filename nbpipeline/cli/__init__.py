@@ -1,6 +1,7 @@
 """The `nbpipeline` command. Each command imports what it needs only when it runs."""
 
 import gc
+import io
 import sys
 
 import typer
@@ -27,6 +28,9 @@ for command in (
 def main() -> None:
     # The large libraries make millions of objects as they load, and none of them is garbage.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that cannot show a column's name must not end the run.
+        sys.stdout.reconfigure(errors="replace")
     try:
         app()
     except PipelineError as error:

@@ -116,6 +116,8 @@ class Pipeline(Settings):
             raise ValueError("labels are joined by id. Name the id column in id.")
         if self.target.casefold() in {name.casefold() for name in self.features or ()}:
             raise ValueError(f"The target {self.target!r} cannot be one of the features.")
+        if self.id and self.id.casefold() == self.target.casefold():
+            raise ValueError(f"The target {self.target!r} cannot also be the id.")
         if self.features:
             self.recipe.joints()
         if self.id and self.id.casefold() in SCORE_COLUMNS:
