@@ -217,3 +217,26 @@ def test_text_is_watched():
     assert "cut off" in words([note[:10] for note in today])
     assert "language" in words(["發票" + note[2:] for note in today])
     assert "missing in 100%" in words([None] * 1000)
+
+
+def test_absurd_values_and_tiny_training_sets_break_nothing():
+    table = pa.table({"x": [1.0, 2.0]})
+    monitor = Monitor([(table, np.array([False, True]))], swings=True)
+    huge = [monitor.count(pa.table({"x": [sign * 1.7e308] * 2})) for sign in (1, -1)]
+    drifts = monitor.reference.measure(Counts.merge(huge))
+    assert [drift.alert for drift in drifts] == [False, False]
+
+
+def test_a_text_models_milder_scores_on_new_rows_are_not_drift():
+    rng = np.random.default_rng(9)
+
+    def messages(rows):
+        spam = rng.random(rows) < 0.4
+        words = rng.integers(0, 4000, (rows, 8)) + 2500 * spam[:, None]
+        spelt = [" ".join("".join(chr(97 + int(d)) for d in str(n)) for n in row) for row in words]
+        return pa.table({"note": spelt}), spam
+
+    monitor = Monitor([messages(2000)])
+    drifts = monitor.reference.measure(monitor.count(messages(5000)[0]))
+    (score,) = (drift for drift in drifts if drift.column is None)
+    assert 0.1 < score.distance < score.threshold

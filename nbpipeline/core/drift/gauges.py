@@ -4,7 +4,6 @@ Every gauge ends with the same two bins: strange values (new levels, or numbers 
 range), then missing ones. The bins before them hold the familiar values in about equal shares.
 """
 
-import math
 from collections import Counter
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -41,7 +40,7 @@ class Tally(Result):
     def merge(cls, parts: list[Self]) -> Self:
         return cls(
             bins=tuple(map(sum, zip(*(part.bins for part in parts), strict=True))),
-            sums=tuple(map(math.fsum, zip(*(part.sums for part in parts), strict=True))),
+            sums=tuple(map(sum, zip(*(part.sums for part in parts), strict=True))),
             strangers=dict(sum((Counter(part.strangers) for part in parts), Counter())),
         )
 

@@ -22,6 +22,7 @@ from nbpipeline.core.drift.gauges import MISSING, STRANGE, Gauge, NumberGauge, T
 from nbpipeline.core.model import Model
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.core.summary import Summary
+from nbpipeline.core.terms.words import WordsTerm
 
 # The chance that sampling noise alone makes any column alert on a day.
 _FALSE_ALARMS = 0.01
@@ -29,6 +30,8 @@ _FALSE_ALARMS = 0.01
 _MATTERS, _BROKEN = 0.1, 0.5
 # A column has full weight from this mean pull on the log odds, or from a third of the largest.
 _FULL_EFFECT = 0.25
+# A text model knows its training rows' very words, so new rows always get milder scores.
+_TEXT_SCORE_WEIGHT = 0.3
 _SWING_MARGIN = 1.5
 _DAYS = 7
 _TRAINING_ROWS, _DAY_ROWS = 8_000, 2_000
@@ -212,4 +215,8 @@ def _weights(model: Model) -> dict[str | None, float]:
         for column in term.columns:
             effects[column] += term.effect
     full = min(_FULL_EFFECT, max(effects.values(), default=0) / 3)
-    return {None: 1.0, **{name: min(pull / full, 1) for name, pull in effects.items() if pull}}
+    reads_text = any(isinstance(term, WordsTerm) for term in model.active_terms)
+    return {
+        None: _TEXT_SCORE_WEIGHT if reads_text else 1.0,
+        **{name: min(pull / full, 1) for name, pull in effects.items() if pull},
+    }
