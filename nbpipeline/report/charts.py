@@ -5,7 +5,7 @@ Places are percentages of the plot, which lets a chart fill its card while text 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from itertools import groupby, pairwise
 from math import ceil, floor, isfinite, log10
 from typing import Literal, Self
@@ -14,6 +14,7 @@ from nbpipeline.report import wording
 
 Point = tuple[float, float | None]
 COLOURS = 8
+MOST_DOTS = 21
 # Beyond this, an axis's own arithmetic would overflow.
 HUGE = 1e300
 
@@ -46,7 +47,8 @@ class Axis:
 
     @classmethod
     def of_days(cls, first: date, last: date) -> Self:
-        """An axis of day ordinals, with a few ticks on whole days or on months' first days."""
+        """An axis of day ordinals, a week or more long, with a few ticks on days or months."""
+        first = min(first, last - timedelta(days=6))
         days = [date.fromordinal(day) for day in range(first.toordinal(), last.toordinal() + 1)]
         if len(days) > 120:
             ticks = [(day.toordinal(), f"{day:%b}") for day in days if day.day == 1]
@@ -95,9 +97,13 @@ class Chart:
                 f"M{x - half:.2f} 100V{y:g}h{2 * half:.2f}V100z" for run in runs for x, y in run
             )
         if series.mark == "dots":
-            runs = [[point] for run in runs for point in run]
-        # The closing hair of a line makes a lone point visible.
-        return "".join("M" + "L".join(f"{x:g} {y:g}" for x, y in run) + "h.001" for run in runs)
+            return _dots(runs)
+        return "".join("M" + "L".join(f"{x:g} {y:g}" for x, y in run) for run in runs)
+
+    def dots(self, line: Series) -> str:
+        """Path data that marks each point of a short line, and the lone points of a long one."""
+        short = len(line.points) <= MOST_DOTS
+        return _dots(run for run in self._runs(line.points) if short or len(run) == 1)
 
     def bands(self) -> Iterator[tuple[float, float, str]]:
         """The place, width and text of each strip that answers to the pointer."""
@@ -112,6 +118,11 @@ class Chart:
             for x, y in points
         )
         return (list(filter(None, run)) for known, run in groupby(placed, bool) if known)
+
+
+def _dots(runs: Iterable[list[tuple[float, float]]]) -> str:
+    # A circle would stretch with the box. The round ends of a hair-long stroke do not.
+    return "".join(f"M{x:g} {y:g}h.001" for run in runs for x, y in run)
 
 
 def colour(index: int) -> str:

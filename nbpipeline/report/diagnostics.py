@@ -44,11 +44,7 @@ def curve_charts(quality: Quality) -> list[Chart]:
             "Actual rate. It should follow the diagonal.",
             rates,
             rates,
-            [
-                guide("", (0, 0), (rates.high, rates.high)),
-                Series("", curves.calibration, "dots"),
-                Series("", curves.calibration),
-            ],
+            [guide("", (0, 0), (rates.high, rates.high)), Series("", curves.calibration)],
             [(x, _say("Predicted {}, actual {}", x, y)) for x, y in curves.calibration],
         ),
     ]

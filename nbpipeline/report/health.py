@@ -119,7 +119,8 @@ def _failure(record: RunRecord) -> tuple[Alert, ...]:
 
 def _notes(record: RunRecord) -> tuple[str, ...]:
     notes = []
-    if record.validated and (account := record.validated.account).quarantined:
+    validated = record.validated
+    if validated and not validated.refusal and (account := validated.account).quarantined:
         notes.append(
             f"Quarantined: {wording.count(account.quarantined)} of "
             f"{wording.counted(account.read, 'row')}."
@@ -165,8 +166,7 @@ def _falling_quality(pipeline: Pipeline, store: Store, day: date) -> Alert | Non
     return Alert(
         "falling quality",
         f"{decline.measure} was {wording.decimal(decline.recent)} {when}, against a usual "
-        f"{wording.decimal(decline.usual)}. That is more than chance and the swing from day to "
-        "day explain.",
+        f"{wording.decimal(decline.usual)}. The fall is beyond the usual swing from day to day.",
     )
 
 

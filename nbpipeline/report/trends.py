@@ -3,17 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from statistics import fmean
 
 from nbpipeline.core.results import Drift
 from nbpipeline.report import wording
 from nbpipeline.report.calendar import days_between
-from nbpipeline.report.charts import Axis, Chart, Series, guide
+from nbpipeline.report.charts import Axis, Chart, Point, Series, guide
 from nbpipeline.store.records import DayQuality, LedgerEntry, Publication
 
 ByDay = Mapping[date, float | None]
 
 # One gross fault would otherwise flatten every other day.
 HIGHEST_DRIFT_SHOWN = 3.0
+# Over more days than this, a daily line is a thicket, and its weekly mean is drawn over it.
+MOST_PLAIN_DAYS = 60
 
 
 def quality_charts(qualities: Sequence[DayQuality], ledger: Sequence[LedgerEntry]) -> list[Chart]:
@@ -89,7 +92,9 @@ def drift_chart(publications: Sequence[Publication]) -> Chart:
         Series("Most drifted column", _points(column)),
     ]
     y = Axis.covering([0, 1.2, *column.values(), *score.values()], lambda v: f"{wording.short(v)}×")
-    return Chart("Drift", "Distance from the training rows, in thresholds.", days, y, series, tips)
+    return Chart(
+        "Drift", "Distance from the training rows, in thresholds, up to 3.", days, y, series, tips
+    )
 
 
 def severity(drift: Drift) -> float:
@@ -98,7 +103,7 @@ def severity(drift: Drift) -> float:
 
 
 def _loss_chart(qualities: Sequence[DayQuality], days: Axis) -> Chart:
-    """The two losses rise and fall together with the day's class rate, so this draws their ratio."""
+    """Both losses rise and fall with the day's class rate, so this draws their ratio."""
     losses = {one.day: (one.quality.log_loss, one.quality.base_log_loss) for one in qualities}
     ratios = {day: own / base if base else None for day, (own, base) in losses.items()}
     note = "As a share of the base rate's. Lower is better."
@@ -138,12 +143,26 @@ def _lines(
         )
         for day in next(iter(figures.values()))
     ]
+    if len(lines[0].points) > MOST_PLAIN_DAYS:
+        daily = [replace(line, name="", tone=f"{line.tone} faint") for line in lines]
+        lines = [*map(_weekly_mean, lines), *daily]
+        note += " Bold: 7-day mean."
     series = [*marks, *reversed(lines)]
-    y = Axis.covering((value for one in series for _, value in one.points), tick)
+    values = [value for one in series for _, value in one.points]
+    # With no level to read against, an axis that left out zero would make noise look large.
+    y = Axis.covering(values if marks else [0, *values], tick)
     return Chart(title, note, days, y, series, tips)
 
 
-def _points(values: ByDay) -> list[tuple[float, float | None]]:
+def _weekly_mean(line: Series) -> Series:
+    points: list[Point] = []
+    for end, (x, _) in enumerate(line.points, start=1):
+        week = [y for _, y in line.points[max(end - 7, 0) : end] if y is not None]
+        points.append((x, fmean(week) if week else None))
+    return replace(line, points=points, tone=f"{line.tone} bold")
+
+
+def _points(values: ByDay) -> list[Point]:
     """A day without a figure leaves a gap in the line."""
     return [(day.toordinal(), values.get(day)) for day in days_between(min(values), max(values))]
 

@@ -4,8 +4,11 @@ from datetime import date
 import numpy as np
 import pytest
 
+from nbpipeline.core.results import Quality
 from nbpipeline.report import calendar, wording
 from nbpipeline.report.charts import Axis, Chart, Series
+from nbpipeline.report.trends import quality_charts
+from nbpipeline.store.records import DayQuality
 
 UNIT = Axis(0, 1, ())
 
@@ -32,7 +35,12 @@ def test_an_axis_can_be_made_of_anything(values):
 
 def test_a_line_rises_up_the_page_and_breaks_where_a_value_is_missing():
     line = Series("", [(0, 0), (0.25, 0.5), (0.5, None), (0.75, math.nan), (1, 1)])
-    assert Chart("", "", UNIT, UNIT, [line]).path(line) == "M0 100L25 50h.001M100 0h.001"
+    assert Chart("", "", UNIT, UNIT, [line]).path(line) == "M0 100L25 50M100 0"
+
+
+def test_a_lone_point_of_a_long_line_is_marked():
+    line = Series("", [*[(0, 0)] * 50, (0.5, None), (1, 1)])
+    assert Chart("", "", UNIT, UNIT, [line]).dots(line) == "M100 0h.001"
 
 
 def test_every_place_on_a_chart_shows_the_nearest_tip():
@@ -53,3 +61,13 @@ def test_a_standstill_of_years_takes_two_months_of_the_calendar():
     months = calendar.months(states | {date(2013, 3, 1): "live"})
     assert list(months) == [date(2013, 3, 1), date(2013, 4, 1), date(2027, 1, 1)]
     assert months[date(2013, 3, 1)][:5] == [None] * 4 + [date(2013, 3, 1)]  # a Friday
+
+
+def test_a_long_history_draws_the_weekly_mean_over_each_day():
+    others = dict.fromkeys(set(Quality.model_fields) - {"auc"}, 1)
+    days = [
+        DayQuality.model_construct(day=day, quality=Quality.model_construct(auc=n / 100, **others))
+        for n, day in enumerate(calendar.days_between(date(2024, 1, 1), date(2024, 3, 31)))
+    ]
+    *_, daily, weekly = quality_charts(days, [])[0].series
+    assert (daily.points[10][1], weekly.points[10][1]) == pytest.approx((0.10, 0.07))

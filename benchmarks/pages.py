@@ -1,0 +1,71 @@
+"""Seconds to build each page from a year of history: python -m benchmarks.pages [COLUMNS]
+
+Two nights really run, and their records are copied to each of the 363 days before them.
+"""
+
+import sys
+import tempfile
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import median_seconds
+from nbpipeline.config import load_pipeline
+from nbpipeline.lifecycle import days
+from nbpipeline.report.rendering import render_page
+from nbpipeline.report.run import Question, run_of
+from nbpipeline.report.status import history_of, status_of
+from nbpipeline.store import Store, history, ledger
+from nbpipeline.store.revisions import PUBLISHED
+
+LAST = date(2024, 12, 31)
+NOW = datetime(2025, 1, 1, 9, tzinfo=UTC)
+ROWS_A_DAY, DAYS = 1000, 6
+
+
+def two_nights(folder, columns):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(ROWS_A_DAY * DAYS, columns))
+    rows = pd.DataFrame(np.exp(values)).add_prefix("x")
+    labels = values[:, :5].sum(axis=1) + random.logistic(size=len(rows)) > 2
+    dates = pd.date_range(end=LAST, periods=DAYS).repeat(ROWS_A_DAY)
+    rows.assign(id=rows.index, date=dates, y=labels).to_parquet(folder / "rows.parquet")
+    file = folder / "year.yaml"
+    file.write_text("{name: year, source: rows.parquet, target: y, id: id, time: date, store: .}")
+    pipeline = load_pipeline(file)
+    for day in (LAST - timedelta(days=1), LAST):
+        days.run_day(days.start(pipeline, day, now=NOW))
+    return pipeline
+
+
+def copy_over_a_year(store):
+    published, quality = history.publications(store)[0], history.qualities(store)[0]
+    record, entry = history.run_record(store, published.day, "live"), ledger.newest(store)
+    for age in range(2, 365):
+        change = {"day": (day := LAST - timedelta(days=age))}
+        PUBLISHED.append(store, day, published.model_copy(update=change), unless=lambda _: False)
+        store.write(history.quality_path(day), quality.model_copy(update=change))
+        store.write(history.run_path(day, "live"), record.model_copy(update=change))
+        ledger.append(store, lambda _: entry)
+
+
+def main(columns):
+    with tempfile.TemporaryDirectory() as folder:
+        pipeline = two_nights(Path(folder), columns)
+        copy_over_a_year(Store.open(pipeline))
+        row = Question(id=str(ROWS_A_DAY * DAYS - 1))
+        page = partial(render_page, root="")
+        for name, build in {
+            "overview": lambda: page("overview", statuses=[status_of(pipeline, NOW)]),
+            "DAG tab": lambda: page("dag", history=history_of(pipeline, NOW)),
+            "run tab": lambda: page("day", run=run_of(pipeline, LAST, "live", Question())),
+            "row look-up": lambda: page("day", run=run_of(pipeline, LAST, "live", row)),
+        }.items():
+            print(f"{name:12} {median_seconds(build):5.2f} s {len(build()) / 1000:6.0f} kB")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 40)

@@ -1,0 +1,154 @@
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from urllib.parse import quote
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from nbpipeline.airflow.local import AIRFLOW
+from nbpipeline.config import load_pipeline
+from tests.airflow import harness, limited_user
+from tests.report.nights import HOSTILE, january, night
+
+pytestmark = pytest.mark.airflow
+
+FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
+ROUTES = ["/dags/{}", "/dags/{}/run?run_id=any", "/dags/{}/days/2024-01-07?id=1800"]
+
+
+@pytest.fixture
+def watched(airflow):
+    """A pipeline with three nights behind it, and a column whose name is markup."""
+    if not (file := airflow.pipelines / "watched.yaml").exists():
+        rows = harness.payments("2024-01-01", "2024-01-08").rename(columns={"amount": HOSTILE})
+        pipeline = airflow.add("watched", rows, features={HOSTILE: "number", "channel": "category"})
+        for day in (5, 6, 7):
+            night(pipeline, january(day))
+    return load_pipeline(file)
+
+
+def get(airflow, path, *, login=True):
+    headers = {"Authorization": f"Bearer {airflow.client.token}"} if login else {}
+    return httpx.get(
+        f"{airflow.url}/nbpipeline{path}", headers=headers, trust_env=False, timeout=60
+    )
+
+
+def test_every_route_needs_a_login(airflow, watched):
+    for path in ["/", *(route.format("watched") for route in ROUTES)]:
+        assert get(airflow, path, login=False).status_code == 401, path
+    for path in ("/docs", "/redoc", "/openapi.json"):
+        assert get(airflow, path, login=False).status_code == 404
+    policy = get(airflow, "/dags/watched").headers["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none'")
+    assert "unsafe" not in policy
+
+
+def test_what_is_not_there_is_said_plainly(airflow, watched):
+    for path, words in {
+        "/dags/other": "was not built from a pipeline file",
+        "/dags/watched/run?run_id=any": "has no run",
+        "/dags/watched/days/2020-01-01": "No stage has run for 1 Jan 2020 yet",
+    }.items():
+        answer = get(airflow, path)
+        assert (answer.status_code, words in answer.text) == (404, True), path
+
+
+def test_a_damaged_store_hides_no_other_pipeline(airflow, watched):
+    marker = airflow.pipelines / "store" / "watched" / "format.json"
+    intact = marker.read_bytes()
+    marker.write_text("damaged")
+    try:
+        overview, tab = get(airflow, "/").text, get(airflow, "/dags/watched").text
+    finally:
+        marker.write_bytes(intact)
+    assert "format.json is damaged" in overview
+    assert "format.json is damaged" in tab
+    assert ">idle</a>" in overview
+
+
+def test_a_user_sees_only_the_dags_that_they_may_read(airflow, watched, tmp_path):
+    with (
+        closing(sqlite3.connect(airflow.local.home / "airflow.db")) as database,
+        closing(sqlite3.connect(tmp_path / "airflow.db")) as copy,
+    ):
+        database.backup(copy)
+    environment = os.environ | {
+        "AIRFLOW_HOME": str(tmp_path),
+        "AIRFLOW__CORE__AUTH_MANAGER": FAB,
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/airflow.db",
+    }
+    subprocess.run([*AIRFLOW, "fab-db", "migrate"], env=environment, check=True)
+    paths = ["/", "/dags/idle", *(route.format("watched") for route in ROUTES)]
+    command = [sys.executable, "-P", limited_user.__file__, "idle"]
+    output = subprocess.check_output(command + [f"/nbpipeline{p}" for p in paths], env=environment)
+    statuses, pages = zip(*json.loads(output.splitlines()[-1]), strict=True)
+    assert statuses == (200, 200, 403, 403, 403)
+    assert ">idle</a>" in pages[0]
+    assert "watched" not in pages[0]
+
+
+@pytest.fixture
+def browser_page(airflow):
+    """Chromium, logged in through Airflow's own form."""
+    executable = shutil.which("chromium")
+    assert executable, "This test needs chromium on the PATH."
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=executable).new_page()
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        page.goto(airflow.url)
+        page.locator("[name=username]").fill("admin")
+        page.locator("[name=password]").fill(airflow.password)
+        page.locator("[type=submit]").click()
+        yield page
+
+
+def drawn(frame, title):
+    """Whether the chart's last series covers an area of the screen, in a colour."""
+    line = frame.get_by_role("img", name=title, exact=True).first.locator("path").last
+    expect(line).not_to_have_css("stroke", "none")
+    box = line.bounding_box()
+    return box["width"] > 50 and box["height"] > 2
+
+
+@pytest.mark.services
+def test_chromium_draws_all_three_pages_inside_airflow(airflow, watched, browser_page):
+    run = airflow.client.trigger("watched", january(8))
+    airflow.runs.finish(run)
+    page, frame = browser_page, browser_page.frame_locator("iframe")
+    complaints, requests = [], []
+    page.on("dialog", lambda dialog: complaints.append(dialog.message))
+    page.on("console", lambda line: "Security Policy" in line.text and complaints.append(line.text))
+    page.on("request", lambda request: request.frame.parent_frame and requests.append(request))
+
+    page.get_by_role("link", name="Models").click()
+    card = frame.locator(".verdict", has_text="watched")
+    expect(card).to_contain_text("The scores for 8 Jan 2024 can be trusted")
+    assert drawn(card, "AUC by day")
+
+    page.goto(f"{airflow.url}/dags/watched")
+    page.locator("a[href$='plugin/nbpipeline-dag']").click()
+    assert all(drawn(frame, title) for title in ("AUC", "Log loss", "Drift"))
+    expect(frame.locator(".months .live")).to_have_count(4)
+
+    page.goto(f"{airflow.url}/dags/watched/runs/{quote(run.rpartition('/')[2])}")
+    page.locator("a[href$='plugin/nbpipeline-run']").click()
+    assert all(drawn(frame, title) for title in ("ROC", "Lift", "Calibration", "Before", "After"))
+    frame.get_by_placeholder("payment").fill("2100")
+    frame.get_by_role("button", name="Explain").click()
+    expect(frame.locator(".waterfall")).to_contain_text(HOSTILE)
+
+    for theme, background in (("dark", "rgb(20, 26, 41)"), ("light", "rgb(246, 247, 249)")):
+        page.emulate_media(color_scheme="light" if theme == "dark" else "dark")
+        page.evaluate("theme => localStorage.setItem('theme', theme)", theme)
+        page.reload()
+        expect(frame.locator("body")).to_have_css("background-color", background)
+    assert complaints == []
+    assert {request.resource_type for request in requests} == {"document"}
