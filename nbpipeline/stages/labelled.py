@@ -82,11 +82,18 @@ class LabelledDay:
         return self._inspections[0]
 
     def _summarise(self, settings: str) -> TrainingDay:
-        day = TrainingDay(day=self.day, content=self.content, summaries=(), class_rows={})
-        for inspection in self._inspections:
-            has_labels = inspection is self._inspections[-1]
-            if refusal := inspection.verdict(labels=has_labels)[1].refusal:
-                return day.model_copy(update={"refusal": refusal})
+        _, of_rows = self._features.verdict()
+        _, of_labels = self._inspections[-1].verdict(labels=True)
+        day = TrainingDay(
+            day=self.day,
+            content=self.content,
+            summaries=(),
+            class_rows={},
+            label_findings=of_labels.findings,
+            refusal=of_rows.refusal or of_labels.refusal,
+        )
+        if day.refusal:
+            return day
         merged: list[Summary] = []
         class_rows: Counter[str] = Counter()
         for summaries, counts in overlapped(partial(self._part, settings), self._features.parts):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nbpipeline.checks.suite import check_settings
 from nbpipeline.core.drift import Counts, Reference
 from nbpipeline.core.model import Oddities
-from nbpipeline.core.results import Result
+from nbpipeline.core.results import Drift, Result
 from nbpipeline.sources.columns import LABEL
 from nbpipeline.stages.inspection import Inspection
 from nbpipeline.stages.labelled import LabelledDay
@@ -26,6 +26,8 @@ from nbpipeline.store.revisions import LABELS, ROWS
 from nbpipeline.store.tables import KEY, get_table, put_stream, put_table
 
 ALGORITHM = 1
+# A year of records is read for one page, so each keeps only so many columns that did not alert.
+CALM_COLUMNS = 40
 
 
 class _Measures(Result):
@@ -89,7 +91,7 @@ class ScoredDay:
             in_sample=int(totals["in_sample"]),
             predictions=dict(sorted(predictions.items())),
             mean_probability=totals["probability"] / predictions.total(),
-            drift=self._reference.measure(Counts.merge([one.drift for one in measures])),
+            drift=_notable(self._reference.measure(Counts.merge([one.drift for one in measures]))),
             oddities={column: dict(counts) for column, counts in oddities.items()},
         )
 
@@ -143,3 +145,8 @@ class ScoredDay:
         tables = map(self._rows.accepted, self._rows.parts)
         seen = LabelledDay(self.run, day, rows, labels).tables() if rows or labels else tables
         return np.sort(np.concatenate([table[KEY].to_numpy() for table in seen]))
+
+
+def _notable(worst_first: tuple[Drift, ...]) -> tuple[Drift, ...]:
+    ranked = enumerate(worst_first)
+    return tuple(one for rank, one in ranked if rank < CALM_COLUMNS or one.alert or not one.column)

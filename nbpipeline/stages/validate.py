@@ -14,7 +14,7 @@ from nbpipeline.stages.labelled import LabelledDay, training_settings
 from nbpipeline.stages.run import Run, needed
 from nbpipeline.stages.summaries import merged
 from nbpipeline.store import fingerprint
-from nbpipeline.store.records import Account, Revision, TrainingDay, Validated
+from nbpipeline.store.records import Account, Finding, Revision, TrainingDay, Validated
 from nbpipeline.store.revisions import ROWS
 from nbpipeline.store.tables import KEY, ROW, put_stream
 
@@ -37,6 +37,7 @@ def validate(run: Run) -> Validated:
     notes = [f"{day.day} is left out of training: {day.refusal}" for day in window if day.refusal]
     return validated.model_copy(
         update={
+            "findings": tuple(dict.fromkeys([*validated.findings, *_of_new_labels(run, window)])),
             "window": window,
             "normality": _normality(run, usable[-1]) if usable else (),
             "notes": tuple(notes[-3:]),
@@ -51,6 +52,17 @@ def shares(run: Run) -> list[Callable[[], object]]:
     # Summarising a snapshot checks its rows on the way.
     checking = _own_rows(run).shares() if run.pipeline.dated or not summarising else []
     return checking + summarising
+
+
+def _of_new_labels(run: Run, window: tuple[TrainingDay, ...]) -> list[Finding]:
+    if not run.pipeline.dated:
+        return [finding for day in window for finding in day.label_findings]
+    return [
+        finding.model_copy(update={"message": f"Labels of {day.day}: {finding.message}"})
+        for day in window
+        if day.day == run.last_mature_day
+        for finding in day.label_findings
+    ]
 
 
 def _own_rows(run: Run) -> Inspection:

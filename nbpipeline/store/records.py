@@ -60,8 +60,9 @@ class TrainingDay(Result):
     content: str
     summaries: tuple[str, ...]
     class_rows: dict[str, int]
+    label_findings: tuple[Finding, ...]
     # Why the day is left out of training.
-    refusal: str | None = None
+    refusal: str | None
 
 
 class Ingested(Result):

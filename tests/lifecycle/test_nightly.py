@@ -226,3 +226,17 @@ def test_slow_labels_do_not_bias_the_rate(tmp_path):
     )
     project.run(12)
     assert project.scores(12)["probability"].mean() == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("make", [Project, Project.snapshot])
+def test_a_bad_label_within_the_tolerance_is_reported_once(tmp_path, make):
+    frame = payments()
+    frame.loc[1600, "fraud"] = "maybe"
+    findings = make(tmp_path, frame, classes=["no", "yes"]).run(5).validated.findings
+    assert [finding.rows for finding in findings if "maybe" in finding.message] == [1]
+
+
+@pytest.mark.parametrize("id", ["payment", None])
+def test_a_day_with_too_few_rows_is_not_learnt_from(tmp_path, id):
+    project = Project(tmp_path, payments().drop(range(500, 950)), id=id, checks={"min_rows": 100})
+    assert project.run(5).transformed.learnt_days == (day(1), day(3))
