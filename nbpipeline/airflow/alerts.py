@@ -41,7 +41,11 @@ def alert_on_health(run: PipelineRun) -> None:
 def on_failed_run(context: Context) -> None:
     """The DAG's callback, so that many failed shards make one alert."""
     task = context["ti"]
-    cause = task.xcom_pull(task.task_id, key=CAUSE, map_indexes=task.map_index) or _NO_CAUSE
+    try:
+        cause = task.xcom_pull(task.task_id, key=CAUSE, map_indexes=task.map_index) or _NO_CAUSE
+    except Exception:
+        # XCom is out of reach under `airflow dags test`, and when the API server is down.
+        cause = "Its log has the cause."
     alert(_run_of(context), "run failed", [f"{task.task_id} failed. {cause}"])
 
 
