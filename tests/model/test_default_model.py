@@ -85,6 +85,15 @@ def test_noise_beside_signal_drops_out():
     assert effects["effect"][is_noise].sum() < 0.1 * effects["effect"][~is_noise].sum()
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("repeated", [0, 40])
+def test_an_id_column_is_not_memorised(classes, repeated):
+    frame, y = mixed(3000, classes=classes)
+    frame["id"] = [f"customer {row % (3000 - repeated)}" for row in range(3000)]
+    effect = NaiveBayes().fit(frame, y).describe().loc["id", "effect"]
+    assert effect < 0.05 if repeated else effect == 0
+
+
 def test_a_spike_and_a_sentinel_get_their_own_evidence():
     random = np.random.default_rng(0)
     x = random.choice([0.0, -999.0, np.nan], 20_000, p=[0.3, 0.05, 0.65])

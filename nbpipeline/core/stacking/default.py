@@ -74,7 +74,10 @@ def _add(stack: Stack, source: Source, chance: float) -> list[int]:
     # The data's curvature in the weight is about twice the gain. This much ridge beside it
     # multiplies the fitted weight by the chance that the column is real.
     ridge = (RIDGE + 2 * max(source.gain or 0, 0) * max(1 - chance, 0)) / chance
-    return [stack.add(source.held_out()[0], ridge, CENTRE * chance)]
+    # Evidence that held-out rows never meet, such as an id's, must not get a weight on trust.
+    (held_out,) = source.held_out()
+    tested = stack.information(held_out)
+    return [stack.add(held_out, ridge, CENTRE * chance * tested / (tested + 1))]
 
 
 def _fold_in(terms: dict[tuple[str, ...], AnyTerm], correction: Correction, weight: float) -> None:

@@ -14,6 +14,8 @@ from nbpipeline.core.terms.curve import CurveTerm
 WIDTHS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 # In rows of the rarest class: how hard each cell is drawn to the base rate.
 PSEUDO_COUNTS = (0.1, 0.5, 2.0, 8.0, 32.0)
+# In log likelihood: what a bolder estimate must gain if nearly every row is alone in its cell.
+ALONE_MARGIN = 4.0
 # Holding a row out never quite empties its cell.
 MOST_TAKEN = 0.999
 
@@ -125,8 +127,11 @@ def _best(
     supports = (variants[:, None] + priors[:, None]).reshape(-1, *counts.shape)
     leverage = np.sign(counts)
     gains = _gains(observed, supports, leverage)
-    # Of estimates that differ only by rounding, take the first.
-    best = int(np.argmax(gains >= gains.max() - 1e-7))
+    # Of estimates that are about as good, take the most cautious. Where most rows are alone in
+    # their cell, the choice rests on the few that are not, so it takes more to be convincing.
+    alone = counts[observed.own >= variants[-1].sum(axis=1, keepdims=True) - 1e-9].sum()
+    margin = 1e-7 + ALONE_MARGIN * alone / max(counts.sum(), 1e-9)
+    best = np.flatnonzero(gains >= gains.max() - margin)[-1]
     return Estimate(name, supports[best], leverage, rates, float(gains[best]))
 
 

@@ -7,6 +7,8 @@ from nbpipeline.core.stacking.trial import Trial
 from nbpipeline.core.stacking.weights import Expansion, Outcomes, Penalty, fit_weights
 from nbpipeline.core.terms.base import contrast
 
+NEGLIGIBLE = 1e-6
+
 
 class Stack:
     """The weights are fitted at the sample's class rates, which moves only the intercept."""
@@ -19,6 +21,7 @@ class Stack:
             contrast(np.log(np.bincount(trial.codes, trial.weights))),
         )
         self.blend = self.outcomes.blend(np.zeros(0), intercept, np.tile(intercept, (rows, 1)))
+        self._first_curvatures = self.outcomes.curvatures(self.blend)
         self._evidence = np.empty((room, *self.blend.scores.shape), np.float32)
         self._penalties: list[tuple[float, float]] = []
 
@@ -28,6 +31,12 @@ class Stack:
         self._evidence[position] = held_out
         self._penalties.append((ridge, centre))
         return position
+
+    def information(self, held_out: Floats) -> float:
+        """How much the rows can tell about this piece's weight."""
+        if held_out.shape[1] > 1:
+            held_out = held_out - held_out.mean(axis=1, keepdims=True)
+        return float(np.einsum("rc,rc,rc", self._first_curvatures, held_out, held_out))
 
     def refit(self) -> None:
         pieces, known = len(self._penalties), self.blend.weights
@@ -47,7 +56,7 @@ class Stack:
             none, intercept, intercept + slope * (blend.scores - blend.intercept)
         )
         fitted = fit_weights(self._evidence[:0], outcomes, Penalty(none, none), start)
-        self.blend = fitted._replace(weights=slope * blend.weights)
+        self.blend = fitted._replace(weights=slope * blend.weights * (blend.weights > NEGLIGIBLE))
 
     def _slope(self) -> float:
         """The share of the scores' spread that is signal rather than error in the weights.
