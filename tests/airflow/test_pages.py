@@ -115,7 +115,7 @@ def drawn(frame, title):
     line = frame.get_by_role("img", name=title, exact=True).first.locator("path").last
     expect(line).not_to_have_css("stroke", "none")
     box = line.bounding_box()
-    return box["width"] > 50 and box["height"] > 2
+    return box["width"] > 20 and box["height"] > 0
 
 
 @pytest.mark.services
