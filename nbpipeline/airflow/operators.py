@@ -165,13 +165,17 @@ class PromotionOperator(PipelineOperator, ApprovalOperator):
         super().execute(context)
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        from nbpipeline.lifecycle.promotion import promote
+        from nbpipeline.lifecycle.promotion import decline, promote
         from nbpipeline.store import history
 
         # The version that was asked about: a rerun of the day may have fitted another since.
         version = context["ti"].xcom_pull(self.task_id, key="candidate")
         if event.get("chosen_options") != [self.APPROVE]:
-            raise AirflowSkipException(f"{version} was not approved. The live model stays.")
+            user = event.get("responded_by_user")
+            reason = f"Declined by {user['name']}." if user else "Nobody approved it in time."
+            with self.started(context) as (_, run):
+                decline(run.store, version, now=datetime.now(UTC), reason=reason)
+            raise AirflowSkipException(f"{version}: {reason} The live model stays.")
         with self.started(context) as (_, run):
             scored = history.publication(run.store, run.day)
             first_day = run.day + timedelta(days=1) if scored else run.day

@@ -67,16 +67,13 @@ def explain(
     from nbpipeline.store.lookup import scored_row
 
     row = scored_row(opened(file)[1], id, day)
-    explanation = row.model.explain(row.features, base)
-    pulls = zip(row.model.phrases(row.features)[0], explanation.contributions[0], strict=True)
-    terms = sorted(pulls, key=lambda term: -abs(term[1]))
-
-    def factor(pull: float) -> str:
-        exponent = abs(pull) * (math.log(10) if base == "10" else 1)
-        return f"{'×' if pull >= 0 else '÷'}{math.exp(min(exponent, 700)):.3g}"
-
-    lines = [("Before any evidence", explanation.prior[0]), *(term for term in terms if term[1])]
-    lines.append(("Total", explanation.log_odds[0]))
+    explanation = row.model.explain(row.features)
+    lines = [
+        ("Before any evidence", explanation.prior[0]),
+        *row.model.steps(row.features),
+        ("Total", explanation.log_odds[0]),
+    ]
+    unit = math.log(10) if base == "10" else 1
     say(f"{row.id} on {row.day}, by {row.version}", "bold")
     say(
         f"The probability of {explanation.labels[0]!r} is {row.score['probability']:.2%}, "
@@ -84,10 +81,13 @@ def explain(
     )
     table(
         ("", "Log odds" if base == "e" else "Log10 odds", "Odds"),
-        [(words, f"{pull:+.6f}", factor(pull)) for words, pull in lines],
+        [(words, f"{pull / unit:+.6f}", _factor(pull)) for words, pull in lines],
     )
-    if silent := sum(not pull for _, pull in terms):
-        say(f"\n{silent} more terms add nothing for this row.", "dim")
+
+
+def _factor(log_odds: float) -> str:
+    size = "over a million" if abs(log_odds) > math.log(1e6) else f"{math.exp(abs(log_odds)):,.2f}"
+    return f"{'×' if log_odds >= 0 else '÷'}{size}"
 
 
 def report(file: File, out: Out) -> None:

@@ -133,6 +133,20 @@ class Model(Result):
             columns.append(words.take(positions).to_pylist())
         return [tuple(column[row] for column in columns) for row in every]
 
+    def steps(self, row: pa.Table) -> list[tuple[str, float]]:
+        """What moved one row's log odds from the prior, largest first. A text is split by word."""
+        odds = self._odds(Rows(row), self.terms)
+        direction = odds.directions(np.arange(1)).ravel()
+        steps = []
+        for term, words, pull in zip(
+            self.terms, self.phrases(row)[0], odds.pulls[:, 0], strict=True
+        ):
+            if isinstance(term, WordsTerm) and (text := row[term.column][0].as_py()):
+                steps += term.by_word(text, direction)
+            else:
+                steps.append((words, float(pull)))
+        return sorted((step for step in steps if step[1]), key=lambda step: -abs(step[1]))
+
     def _odds(self, rows: Rows, terms: tuple[Term, ...]) -> Odds:
         positive = None if self.positive is None else self.classes.index(self.positive)
         return Odds.of(self.prior, terms, rows, positive)

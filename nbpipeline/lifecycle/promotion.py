@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError
 from nbpipeline.store import Store, history, ledger, models
-from nbpipeline.store.records import Fitted, LedgerEntry
+from nbpipeline.store.records import LedgerEntry, ModelVersion
 
 
 def next_day(pipeline: Pipeline, store: Store, now: datetime) -> date:
@@ -31,14 +31,35 @@ def promote(store: Store, version: str, *, day: date, now: datetime, by: str) ->
     ledger.append(
         store, lambda head: None if head and head.live == version and not head.hold else entry
     )
-    record = history.run_record(store, chosen.day, "live")
-    if record and (fitted := record.fitted) and fitted.candidate == version:  # noqa: SIM102
-        if fitted.outcome == "awaiting approval":
-            reason = f"{fitted.reason} Approved by {by}."
-            approved = Fitted(candidate=version, outcome="promoted", reason=reason)
-            store.write(
-                history.run_path(chosen.day, "live"), record.model_copy(update={"fitted": approved})
-            )
+    _answer(store, chosen, "promoted", f"Approved by {by}.")
+
+
+def decline(store: Store, version: str, *, now: datetime, reason: str) -> None:
+    """Records that a candidate which awaited approval did not get it."""
+    chosen = models.version(store, version)
+
+    def next_entry(head: LedgerEntry | None) -> LedgerEntry | None:
+        if head and head.live == version:
+            return None
+        return ledger.rejection(head, version, day=chosen.day, at=now, by="approval", reason=reason)
+
+    ledger.append(store, next_entry)
+    _answer(store, chosen, "rejected", reason)
+
+
+def _answer(store: Store, version: ModelVersion, outcome: str, reason: str) -> None:
+    """Completes the record of the run that asked for approval, if one did."""
+    record = history.run_record(store, version.day, "live")
+    asked = record.fitted if record else None
+    if (
+        record
+        and asked
+        and (asked.candidate, asked.outcome) == (version.version, "awaiting approval")
+    ):
+        fitted = asked.model_copy(update={"outcome": outcome, "reason": f"{asked.reason} {reason}"})
+        store.write(
+            history.run_path(version.day, "live"), record.model_copy(update={"fitted": fitted})
+        )
 
 
 def roll_back(store: Store, *, day: date, now: datetime, by: str) -> str:

@@ -68,7 +68,7 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
             doomed.append(path)
 
     doomed += [path for _, path in _files_before(store, "data", before) if path not in needed_files]
-    sizes = dict(zip(doomed, store.gather(store.files.size, doomed), strict=True))
+    sizes = {path: store.files.size(path) for path in doomed}
     present = tuple(path for path, size in sizes.items() if size is not None)
     return Pruning(before, present, sum(size or 0 for size in sizes.values()))
 

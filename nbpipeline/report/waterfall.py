@@ -41,10 +41,7 @@ def look_up(store: Store, id: str, day: date) -> Waterfall:
 
     row = scored_row(store, id, day)
     explanation = row.model.explain(row.features)
-    pulls = sorted(
-        zip(row.model.phrases(row.features)[0], explanation.contributions[0].tolist(), strict=True),
-        key=lambda pull: -abs(pull[1]),
-    )
+    pulls = row.model.steps(row.features)
     if len(rest := pulls[NAMED_STEPS:]) > 1:
         others = wording.counted(len(rest), "smaller term"), sum(pull for _, pull in rest)
         pulls = [*pulls[:NAMED_STEPS], others]

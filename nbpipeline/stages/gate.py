@@ -46,16 +46,21 @@ def decide(run: Run, candidate: ModelVersion) -> Fitted:
         outcome, reason = judge(head)
         fitted = {"candidate": candidate.version, "outcome": outcome, "reason": reason}
         decisions.append(Fitted.model_validate(fitted))
-        promoted = outcome == "promoted"
-        recorded = head and head.version == candidate.version and head.reason == reason
-        if recorded or not (promoted or outcome == "rejected"):
+        version = candidate.version
+        if head and (head.version, head.reason) == (version, reason):
+            return None
+        if outcome == "rejected":
+            return ledger.rejection(
+                head, version, day=run.day, at=run.now, by=BY_A_RUN, reason=reason
+            )
+        if outcome != "promoted":
             return None
         return LedgerEntry(
-            action="promote" if promoted else "reject",
-            version=candidate.version,
-            live=candidate.version if promoted else head.live if head else None,
-            hold=bool(head and head.hold),
-            day=max(run.day, head.day) if head and not promoted else run.day,
+            action="promote",
+            version=version,
+            live=version,
+            hold=False,
+            day=run.day,
             at=run.now,
             by=BY_A_RUN,
             reason=reason,

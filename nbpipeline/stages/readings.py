@@ -70,7 +70,7 @@ class Reading:
         """The newest revisions of these days that were read with today's settings."""
         store, newest = self.run.store, self.log.newest_paths(self.run.store)
         paths = {day: newest[day] for day in days if day in newest}
-        revisions = store.gather(lambda path: store.read(path, Revision), list(paths.values()))
+        revisions = store.read_many(list(paths.values()), Revision)
         return {one.day: paths[one.day] for one in revisions if one.settings == self.settings}
 
     def read(self, days: Collection[date]) -> dict[date, Revision]:

@@ -9,11 +9,13 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import BinaryIO, Protocol, cast
+from typing import Any, BinaryIO, Protocol, cast
 
 from nbpipeline.errors import ConfigError, PassingError, PipelineError, StoreError
 
@@ -22,6 +24,7 @@ class Backend(Protocol):
     """Paths are relative. Reading a file that is not there raises FileNotFoundError."""
 
     def read(self, path: str) -> bytes: ...
+    def read_many(self, paths: Sequence[str]) -> list[bytes | None]: ...
     def open(self, path: str) -> BinaryIO: ...
     def size(self, path: str) -> int | None: ...
     def names(self, folder: str) -> list[str]: ...
@@ -75,6 +78,9 @@ class Folder:
     def read(self, path: str) -> bytes:
         with self.open(path) as file:
             return file.read()
+
+    def read_many(self, paths: Sequence[str]) -> list[bytes | None]:
+        return [_if_there(self.read, path) for path in paths]
 
     def open(self, path: str) -> BinaryIO:
         with reaching(self._root):
@@ -175,6 +181,20 @@ class Bucket:
         with self._at(path) as url:
             return cast(bytes, self._s3.cat_file(url))
 
+    def read_many(self, paths: Sequence[str]) -> list[bytes | None]:
+        """Small files of one folder. One listing tells which were fetched before, unchanged."""
+        if len(paths) < 2:
+            return [_if_there(self.read, path) for path in paths]
+        etags = self._listing(paths[0].rpartition("/")[0])
+
+        def fetch(path: str) -> bytes:
+            etag = etags.get(path.rpartition("/")[2])
+            with self._at(path) as url:
+                return _fetched(self._s3, url, etag) if etag else self.read(path)
+
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(partial(_if_there, fetch), paths))
+
     def open(self, path: str) -> BinaryIO:
         with self._at(path) as url:
             return cast(BinaryIO, self._s3.open(url, "rb"))
@@ -185,9 +205,7 @@ class Bucket:
         return None
 
     def names(self, folder: str) -> list[str]:
-        with suppress(FileNotFoundError), self._at(folder) as url:
-            return sorted(name.rpartition("/")[2] for name in self._s3.ls(url, detail=False))
-        return []
+        return sorted(self._listing(folder))
 
     def replace(self, path: str, data: bytes) -> None:
         with self._at(path) as url:
@@ -229,8 +247,26 @@ class Bucket:
     def clear_scratch(self, before: datetime) -> None:
         """Scratch files lie on each worker's own disk, which its system clears."""
 
+    def _listing(self, folder: str) -> dict[str, str | None]:
+        """Each name with its ETag."""
+        with suppress(FileNotFoundError), self._at(folder) as url:
+            entries = self._s3.ls(url, detail=True)
+            return {entry["name"].rpartition("/")[2]: entry.get("ETag") for entry in entries}
+        return {}
+
     @contextmanager
     def _at(self, path: str) -> Iterator[str]:
         # botocore's connection errors are not OSErrors.
         with reaching(self._url, Exception):
             yield f"{self._url}/{path}"
+
+
+@lru_cache(maxsize=16_384)
+def _fetched(s3: Any, url: str, etag: str) -> bytes:
+    return cast(bytes, s3.cat_file(url))
+
+
+def _if_there(read: Callable[[str], bytes], path: str) -> bytes | None:
+    with suppress(FileNotFoundError):
+        return read(path)
+    return None

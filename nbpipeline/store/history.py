@@ -61,7 +61,7 @@ def publication(store: Store, day: date) -> Publication | None:
 def publications(store: Store, since: date | None = None) -> list[Publication]:
     newest = PUBLISHED.newest_paths(store)
     paths = [path for day, path in newest.items() if day >= (since or day)]
-    return store.gather(lambda path: store.read(path, Publication), paths)
+    return store.read_many(paths, Publication)
 
 
 def assessed_days(store: Store) -> list[date]:
@@ -71,8 +71,7 @@ def assessed_days(store: Store) -> list[date]:
 
 def qualities(store: Store, since: date | None = None) -> list[DayQuality]:
     paths = [quality_path(day) for day in assessed_days(store) if day >= (since or day)]
-    found = store.gather(lambda path: store.find(path, DayQuality), paths)
-    return [quality for quality in found if quality]
+    return store.find_many(paths, DayQuality)
 
 
 def stale_days(store: Store) -> list[date]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
 
 from nbpipeline.store.records import LedgerEntry
 from nbpipeline.store.store import Store
@@ -21,7 +21,7 @@ def _length(store: Store) -> int:
 
 def entries(store: Store) -> list[LedgerEntry]:
     paths = [_path(number + 1) for number in range(_length(store))]
-    return store.gather(lambda path: store.read(path, LedgerEntry), paths)
+    return store.read_many(paths, LedgerEntry)
 
 
 def newest(store: Store) -> LedgerEntry | None:
@@ -49,3 +49,19 @@ def append(store: Store, decide: Callable[[LedgerEntry | None], LedgerEntry | No
         entry = decide(store.read(_path(length), LedgerEntry) if length else None)
         if entry is None or store.create(_path(length + 1), entry):
             return
+
+
+def rejection(
+    head: LedgerEntry | None, version: str, *, day: date, at: datetime, by: str, reason: str
+) -> LedgerEntry:
+    """The entry that refuses a version and leaves all else as `head` has it."""
+    return LedgerEntry(
+        action="reject",
+        version=version,
+        live=head.live if head else None,
+        hold=bool(head and head.hold),
+        day=max(day, head.day) if head else day,
+        at=at,
+        by=by,
+        reason=reason,
+    )

@@ -6,7 +6,6 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
@@ -18,7 +17,7 @@ from pydantic_core import to_jsonable_python
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
 from nbpipeline.errors import DamagedFileError, StoreError
-from nbpipeline.store.backends import Folder, backend_at, reaching
+from nbpipeline.store.backends import backend_at, reaching
 
 FORMAT = 1
 
@@ -54,13 +53,18 @@ def _sealed(body: bytes) -> bytes:
     return b'{"checksum":"%s","record":%s}\n' % (_hash(body).encode(), body)
 
 
+def _unsealed(data: bytes, kind: type[R]) -> R | None:
+    body = data[_BODY_STARTS:-2]
+    return kind.model_validate_json(body) if _sealed(body) == data else None
+
+
 class Store:
     def __init__(self, url: str) -> None:
         self.url = url
         self.files = backend_at(url)
         self._marked = self._check_format()
         # Only what never changes is remembered: records by number, data files by content.
-        self._records = lru_cache(maxsize=4096)(self._read)
+        self._records: dict[str, Result] = {}
         self._parsed = lru_cache(maxsize=24)(lambda path, parse: parse(self.get(path)))
 
     @classmethod
@@ -77,26 +81,30 @@ class Store:
 
     def read(self, path: str, kind: type[R]) -> R:
         """A record that is written once and never changes."""
-        return cast(R, self._records(path, kind))
+        return self.read_many([path], kind)[0]
+
+    def read_many(self, paths: Sequence[str], kind: type[R]) -> list[R]:
+        """Such records, all of one folder."""
+        new = [path for path in paths if path not in self._records]
+        for path, data in zip(new, self.files.read_many(new), strict=True):
+            if (record := _unsealed(data or b"", kind)) is None:
+                raise self.damaged(path)
+            self._records[path] = record
+        return [cast(R, self._records[path]) for path in paths]
 
     def find(self, path: str, kind: type[R]) -> R | None:
         """A record that can be made again, or None if it is absent or damaged."""
-        try:
-            return self._unseal(path, self.files.read(path), kind)
-        except FileNotFoundError:
-            return None
-        except DamagedFileError:
-            _log.warning(
-                "%s is damaged; the next run that needs it rebuilds it.", self.location(path)
-            )
-            return None
+        return next(iter(self.find_many([path], kind)), None)
 
-    def gather(self, fetch: Callable[[str], T], paths: Sequence[str]) -> list[T]:
-        """Fetches many small records; at once where each costs a trip over the network."""
-        if isinstance(self.files, Folder):
-            return [fetch(path) for path in paths]
-        with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(fetch, paths))
+    def find_many(self, paths: Sequence[str], kind: type[R]) -> list[R]:
+        """Those of such records, all of one folder, that are there and whole."""
+        found = []
+        for path, data in zip(paths, self.files.read_many(paths), strict=True):
+            if record := _unsealed(data or b"", kind):
+                found.append(record)
+            elif data is not None:
+                _log.warning("%s is damaged; a run that needs it rebuilds it.", self.location(path))
+        return found
 
     def write(self, path: str, record: Result) -> None:
         self._mark()
@@ -116,18 +124,6 @@ class Store:
             except FileNotFoundError:
                 raise self.damaged(file) from None
         return self.files.create(path, _sealed(body))
-
-    def _read(self, path: str, kind: type[R]) -> R:
-        try:
-            return self._unseal(path, self.files.read(path), kind)
-        except FileNotFoundError:
-            raise self.damaged(path) from None
-
-    def _unseal(self, path: str, data: bytes, kind: type[R]) -> R:
-        body = data[_BODY_STARTS:-2]
-        if _sealed(body) != data:
-            raise self.damaged(path)
-        return kind.model_validate_json(body)
 
     # Data files
 

@@ -157,3 +157,12 @@ def test_help_loads_no_heavy_library():
     code = "import sys, nbpipeline.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pandas", "pyarrow", "pydantic", "airflow"} & set(loaded)
+
+
+def test_explain_splits_a_text_among_its_words(tmp_path, monkeypatch):
+    monkeypatch.setenv("NBPIPELINE_STORE", str(tmp_path))
+    command("run", EXAMPLES / "spam.yaml")
+    text = command("explain", EXAMPLES / "spam.yaml", "--id", 1).text
+    *terms, total = map(float, re.findall(r" ([-+]\d+\.\d{6}) ", text))
+    assert re.search(r'message: "?offer"? +\+', text)
+    assert sum(terms) == pytest.approx(total, abs=1e-4)

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from nbpipeline.errors import ConfigError, DataError, DataNotReadyError, NoModelError
+from nbpipeline.lifecycle import promotion
 from nbpipeline.lifecycle.days import STAGES, run_stage
 from nbpipeline.sources import reading
 from nbpipeline.store import history, ledger, models
-from tests.pipelines import Project, day, payments
+from tests.pipelines import NOW, Project, day, payments
 
 
 def shuffled(frame, rows):
@@ -240,3 +241,14 @@ def test_a_bad_label_within_the_tolerance_is_reported_once(tmp_path, make):
 def test_a_day_with_too_few_rows_is_not_learnt_from(tmp_path, id):
     project = Project(tmp_path, payments().drop(range(500, 950)), id=id, checks={"min_rows": 100})
     assert project.run(5).transformed.learnt_days == (day(1), day(3))
+
+
+def test_a_declined_approval_is_recorded_and_moves_nothing(tmp_path):
+    project = Project(tmp_path)
+    live = project.run(4).scored.model
+    project.configure(gate={"approval": True})
+    candidate = project.run(5).fitted.candidate
+    promotion.decline(project.store, candidate, now=NOW, reason="Declined.")
+    entry = ledger.newest(project.store)
+    assert (entry.action, entry.version, entry.live) == ("reject", candidate, live)
+    assert history.run_record(project.store, day(5), "live").fitted.outcome == "rejected"

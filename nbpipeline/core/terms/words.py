@@ -40,3 +40,8 @@ class WordsTerm(Term):
     def phrases(self, rows: Rows, which: Integers, directions: Floats) -> tuple[Any, Integers]:
         words = self.text.phrases(whole(rows.column(self.column)).take(which), directions)
         return pc.binary_join_element_wise(self.column, words, " "), np.arange(len(which))
+
+    def by_word(self, text: str, direction: Floats) -> list[tuple[str, float]]:
+        """One text's pull, split exactly among its words."""
+        pulls = self.text.words(text, direction)
+        return [(f"{self.column}: {word}", self.scale * pull) for word, pull in pulls]
