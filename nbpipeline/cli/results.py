@@ -1,10 +1,10 @@
 """What a run or a backfill ends with."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nbpipeline.cli.terminal import figure, labelled, near, say, table
 from nbpipeline.config import Pipeline
@@ -47,6 +47,7 @@ def show_outcome(store: Store, record: RunRecord) -> None:
     say()
     predicted = ", ".join(f"{count:,} {label}" for label, count in published.predictions.items())
     labelled("Predicted", predicted)
+    show_oddities(published.oddities)
     for drift in published.drift:
         if drift.alert:
             labelled("Drift", drift.description, "yellow")
@@ -117,3 +118,16 @@ def _period(name: str, days: Sequence[Quality]) -> list[str]:
         *(figure(mean(measure)) for measure in ("auc", "log_loss", "base_log_loss")),
         *(figure(mean(measure), ".1%") for measure in ("predicted_rate", "actual_rate")),
     ]
+
+
+def show_oddities(oddities: Mapping[str, Mapping[Any, int]]) -> None:
+    """The values that were scored although the model has not met their like."""
+    counts = [
+        (count, f"{count:,} {kind} in {column}")
+        for column, kinds in oddities.items()
+        for kind, count in kinds.items()
+        if kind != "missing"
+    ]
+    if counts:
+        listed = [words for _, words in sorted(counts, reverse=True)]
+        labelled("New values", ", ".join(listed[:5] + ["..."] * (len(listed) > 5)))

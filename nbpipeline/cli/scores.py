@@ -17,7 +17,9 @@ def score(
     out: Out,
 ) -> None:
     """Score any table with the live model, into .parquet or .csv."""
+    from nbpipeline.cli.results import show_oddities
     from nbpipeline.cli.terminal import labelled, say
+    from nbpipeline.core.model import added_oddities
     from nbpipeline.lifecycle.headlines import account_line
     from nbpipeline.lifecycle.on_demand import TableScoring
 
@@ -30,6 +32,7 @@ def score(
     finally:
         if scoring.rejected:
             labelled("Bad rows", str(quarantine), "yellow")
+    show_oddities(added_oddities(scoring.oddities))
     labelled("Scores", str(out))
 
 

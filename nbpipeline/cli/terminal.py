@@ -25,7 +25,7 @@ def say(text: object = "", style: str = "") -> None:
 
 
 def labelled(label: str, text: str, style: str = "") -> None:
-    console.print(plain(f"{label:<10}", "bold") + plain(text, style), soft_wrap=True)
+    console.print(plain(f"{label:<9} ", "bold") + plain(text, style), soft_wrap=True)
 
 
 def complain(text: str) -> None:

@@ -1,7 +1,7 @@
 """A fitted model: a prior and additive terms. Scores, reasons and explanations all read these."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
@@ -103,7 +103,7 @@ class Model(Result):
             np.concatenate(probability),
             np.concatenate(log_odds),
             pa.concat_arrays(why),
-            _added(oddities),
+            added_oddities(oddities),
         )
 
     def explain(self, table: pa.Table, base: Literal["e", "10"] = "e") -> Explanation:
@@ -169,10 +169,10 @@ class Model(Result):
         return found
 
 
-def _added(parts: tuple[Oddities, ...]) -> Oddities:
+def added_oddities(parts: Iterable[Oddities]) -> Oddities:
     """Summed over the parts, without the zeros."""
-    totals = {
-        column: sum((Counter(part[column]) for part in parts), Counter[Oddity]())
-        for column in parts[0]
-    }
+    totals: dict[str, Counter[Oddity]] = defaultdict(Counter)
+    for part in parts:
+        for column, counts in part.items():
+            totals[column] += Counter(counts)
     return {column: dict(counts) for column, counts in totals.items() if counts}

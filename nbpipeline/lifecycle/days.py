@@ -84,6 +84,9 @@ def run_day(run: Run, before_stage: Callable[[Stage], object] = lambda stage: No
                 if not (stage in TRAINING and run.live and ledger.live(run.store)):
                     raise
                 broken = error
+            if run.live and stage == "fit":
+                # From here on an older day must count as a replay, even if this process is killed.
+                _save(run, stored and stored.model_copy(update={"scored": run.record.scored}))
     finally:
         _save(run, stored)
     if broken:
@@ -95,7 +98,7 @@ def run_day(run: Run, before_stage: Callable[[Stage], object] = lambda stage: No
 def choose_version(run: Run) -> str | None:
     """The model that scores the day: the live one, or for a replay what could have been trained."""
     if run.live:
-        if live := ledger.live(run.store):
+        if live := ledger.live_for(run.store, run.day):
             return live
         raise NoModelError(_why_none_is_live(run))
     if run.version:
@@ -179,6 +182,8 @@ def _perform(run: Run, stage: Stage) -> None:
         run.version = choose_version(run)
         if run.version is None:
             own = run.memory.fitted[run.day].reason
+            if history.publication(run.store, run.day):
+                own += " The scores that were published earlier stay."
             _update(run, scored=Scored(outcome="no model", model=None, reason=own))
             return
     earlier = run.record

@@ -11,12 +11,15 @@ import pyarrow.compute as pc
 
 from nbpipeline.checks import suite
 from nbpipeline.config import Pipeline
+from nbpipeline.core.model import Oddities
 from nbpipeline.delivery.files import write_table
 from nbpipeline.errors import DataError
 from nbpipeline.sources import reading
 from nbpipeline.sources.columns import DAY, FILTERED, LABEL
 from nbpipeline.stages import ingest
+from nbpipeline.stages.labelled import LabelledDay
 from nbpipeline.stages.overlap import overlapped
+from nbpipeline.stages.readings import Reading
 from nbpipeline.stages.run import Run
 from nbpipeline.stages.scoring import Scorer
 from nbpipeline.stages.validate import labelled_days
@@ -34,6 +37,7 @@ class TableScoring:
     findings: list[Finding] = field(default_factory=list)
     rejected: list[pa.Table] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    oddities: list[Oddities] = field(default_factory=list)
 
     def write(self, out: Path, quarantine: Path) -> Account:
         scorer = Scorer.live(self.pipeline, Store.open(self.pipeline))
@@ -41,7 +45,9 @@ class TableScoring:
 
         def score(rows: pa.Table) -> pa.Table:
             # Whether the model has seen a row of some other table cannot be known.
-            return scorer.score(rows, np.zeros(len(rows), bool))[0].drop_columns(["in_sample"])
+            table, scores = scorer.score(rows, np.zeros(len(rows), bool))
+            self.oddities.append(scores.oddities)
+            return table.drop_columns(["in_sample"])
 
         first_pass = TableScoring(self.pipeline, self.data)._accepted()
         try:
@@ -83,8 +89,7 @@ class TableScoring:
 
 def labelled_rows(run: Run, most: int) -> pa.Table:
     """About `most` of the rows that tonight's model would learn from, evenly by hash, with DAY."""
-    run.record = run.record.model_copy(update={"ingested": ingest.ingest(run)})
-    days = labelled_days(run)
+    days = _labelled_days(run)
     share = min(1.0, most / max(1, sum(day.read for day in days)))
     tables = []
     for day in days:
@@ -97,3 +102,16 @@ def labelled_rows(run: Run, most: int) -> pa.Table:
     if not sum(map(len, tables)):
         raise DataError(f"{run.pipeline.name} has no labelled rows up to {run.day} to compare on.")
     return pa.concat_tables(tables)
+
+
+def _labelled_days(run: Run) -> list[LabelledDay]:
+    if run.pipeline.dated:
+        run.scores = False
+        run.record = run.record.model_copy(update={"ingested": ingest.ingest(run)})
+        return labelled_days(run)
+    # The snapshot is read and not committed, since that would make its published scores stale.
+    rows = Reading.of_rows(run).read([run.day]).get(run.day)
+    if not run.pipeline.labels:
+        return [LabelledDay(run, run.day, rows, None)] if rows else []
+    labels = Reading.of_labels(run).read([run.day]).get(run.day)
+    return [LabelledDay(run, run.day, rows, labels)] if rows and labels else []

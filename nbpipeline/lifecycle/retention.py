@@ -7,7 +7,6 @@ from datetime import date, datetime, timedelta
 
 from nbpipeline.config import Pipeline
 from nbpipeline.store import Store, history, ledger, models
-from nbpipeline.store.records import Publication, Revision
 from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS
 from nbpipeline.store.store import files_named_in
 
@@ -37,9 +36,7 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
     if newest is None or pipeline.retention is None:
         return Pruning(None, (), 0)
     before = newest - timedelta(days=pipeline.retention)
-    published = [
-        store.read(path, Publication) for paths in PUBLISHED.paths(store).values() for path in paths
-    ]
+    published = [one for day in PUBLISHED.paths(store) for one in PUBLISHED.every(store, day)]
     needed_models = {one.model for one in published} | {one.live for one in ledger.entries(store)}
     needed_files = {one.file for one in published}
     doomed = []
@@ -57,7 +54,7 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
             if rows and day < before and day not in window:
                 doomed += [*paths, f"quarantine/{day}.parquet"]
                 continue
-            for revision in (store.read(path, Revision) for path in paths):
+            for revision in log.every(store, day):
                 needed_files.update(part.file for part in revision.parts)
                 needed_files.add(revision.repeated_ids or "")
 

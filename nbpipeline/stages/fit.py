@@ -108,7 +108,8 @@ def _lineage(pipeline: Pipeline) -> dict[str, Any]:
 
 def _unlearnt(run: Run, learnt: dict[date, str]) -> dict[date, str]:
     contents = {day.day: day.content for day in needed(run.record.validated).window}
-    ordinals = range(min(contents).toordinal(), run.last_mature_day.toordinal() + 1)
+    end, window = run.last_mature_day.toordinal() + 1, run.pipeline.window
+    ordinals = range(end - window if window else min(contents).toordinal(), end)
     days = (date.fromordinal(ordinal) for ordinal in ordinals)
     return {day: contents.get(day, "") for day in days if day not in learnt}
 

@@ -11,7 +11,6 @@ from nbpipeline.stages.summaries import merged
 from nbpipeline.store import ledger, models
 from nbpipeline.store.records import Fitted, LedgerEntry, ModelVersion
 
-BY_A_RUN = "gate"
 # Standard errors by which a candidate must lose before the loss counts as more than noise.
 BEYOND_NOISE = 2.0
 
@@ -34,8 +33,10 @@ def decide(run: Run, candidate: ModelVersion) -> Fitted:
             return "rejected", candidate.objection
         if head and head.hold:
             return "held", f"A rollback holds {head.live} live. Lift it with `rollback --lift`."
-        if head and head.by == BY_A_RUN and head.day > run.day:
+        if head and head.by == ledger.BY_THE_GATE and head.day > run.day:
             return "held", f"The run for {head.day} has already been to the gate."
+        if head and head.by != ledger.BY_THE_GATE and _was_live(run, candidate):
+            return "held", f"It was live, and {head.by} replaced it by hand."
         first = _Comparison(worse=False, reason="It beats the base rate, and no model was live.")
         comparison = compare(head.live) if head and head.live else first
         if comparison.worse:
@@ -51,7 +52,7 @@ def decide(run: Run, candidate: ModelVersion) -> Fitted:
             return None
         if outcome == "rejected":
             return ledger.rejection(
-                head, version, day=run.day, at=run.now, by=BY_A_RUN, reason=reason
+                head, version, day=run.day, at=run.now, by=ledger.BY_THE_GATE, reason=reason
             )
         if outcome != "promoted":
             return None
@@ -62,7 +63,7 @@ def decide(run: Run, candidate: ModelVersion) -> Fitted:
             hold=False,
             day=run.day,
             at=run.now,
-            by=BY_A_RUN,
+            by=ledger.BY_THE_GATE,
             reason=reason,
         )
 
@@ -70,12 +71,19 @@ def decide(run: Run, candidate: ModelVersion) -> Fitted:
     return decisions[-1]
 
 
+def _was_live(run: Run, version: ModelVersion) -> bool:
+    return any(entry.live == version.version for entry in ledger.entries(run.store))
+
+
 def mismatch(pipeline: Pipeline, version: ModelVersion) -> str | None:
     """Why the version cannot score this pipeline's rows, as its file now stands."""
     for key in ("target", "positive"):
         if (then := version.settings.get(key)) != getattr(pipeline, key):
             return f"it was trained with {key} {then!r}"
-    features = pipeline.features or {}
+    features, derived = pipeline.features or {}, version.settings.get("derive", {})
+    for name in (*derived, *version.settings["features"]):
+        if name != pipeline.id and derived.get(name) != pipeline.derive.get(name):
+            return f"{name!r} was derived in another way when it was trained"
     for name, feature in version.settings["features"].items():
         kind = Feature.model_validate(feature).type
         if name not in features or features[name].type != kind:

@@ -1,10 +1,12 @@
 """Stage 1: read the day's rows, the labels that have matured, and whatever the window lacks."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
 
-from nbpipeline.errors import ConfigError, DataNotReadyError, NoRowsError
+from nbpipeline.errors import ConfigError, DataError, DataNotReadyError, NoRowsError
+from nbpipeline.sources.files import shown
 from nbpipeline.stages.inference import first_day
 from nbpipeline.stages.readings import Reading
 from nbpipeline.stages.run import Run
@@ -30,12 +32,12 @@ def ingest(run: Run) -> Ingested:
         own = [run.day - timedelta(days=age) for age in range(run.pipeline.label_delay + 1)]
     row_paths = catch_up(rows, window + own if run.pipeline.id else own)
     if run.scores and run.day not in row_paths:
-        raise _no_rows(run, rows.notes)
+        raise run.memory.absent.get((ROWS.folder, run.day)) or _no_rows(run, rows.notes)
     with_rows = [day for day in window if day in row_paths or not run.pipeline.id]
     label_paths = catch_up(labels, with_rows)
-    notes = list(dict.fromkeys(rows.notes + labels.notes))
+    notes = list(dict.fromkeys(rows.notes + labels.notes))[-5:]
     if run.last_mature_day in row_paths.keys() - label_paths.keys():
-        notes.append(f"The labels of {run.last_mature_day} have not arrived; the day is left out.")
+        notes.append(f"The labels of {run.last_mature_day} have not arrived whole; it is left out.")
     return Ingested(rows=row_paths, labels=label_paths, notes=tuple(notes))
 
 
@@ -47,7 +49,7 @@ def shares(run: Run) -> list[Callable[[], object]]:
     else:
         due = [reading for reading in (rows, labels) if not reading.stored([reading.new_day])]
     return [
-        partial(reading.read_piece, index)
+        partial(reading.keep_piece, index)
         for reading in due
         for index in range(len(reading.pieces))
     ]
@@ -67,26 +69,50 @@ def window_days(run: Run) -> list[date]:
 
 def catch_up(reading: Reading, days: Collection[date]) -> dict[date, str]:
     """Reads those of the days that the store lacks. Returns the revisions of all that have data."""
-    run, stored = reading.run, reading.stored(days)
-    absent = run.memory.absent
-    if lacking := [d for d in days if d not in stored and (reading.log.folder, d) not in absent]:
-        stored |= _commit(reading, lacking, restate=False)
+    run, stored, folder = reading.run, reading.stored(days), reading.log.folder
+    lacking = [day for day in days if day not in stored and (folder, day) not in run.memory.absent]
+    read, faults = _read_what_can_be(reading, lacking)
+    stored |= read
     source = (reading.labels and run.pipeline.labels) or run.pipeline.source
     for day in sorted(set(lacking) - set(stored)):
-        absent.add((reading.log.folder, day))
-        if source.sql and stored and day < reading.new_day - SETTLED_AFTER:
-            nothing = Revision(day=day, settings=reading.settings, content="", parts=())
-            reading.commit(nothing, restate=False)
+        run.memory.absent[folder, day] = faults.get(day)
+        if day in faults:
+            reading.notes.append(f"Left out of training: {faults[day]}")
+        elif source.sql and stored and day < reading.new_day - SETTLED_AFTER:
+            reading.commit(reading.nothing(day), restate=False)
     return {day: stored[day] for day in sorted(stored) if _content(run, stored[day])}
 
 
+def _read_what_can_be(
+    reading: Reading, days: list[date]
+) -> tuple[dict[date, str], dict[date, DataError]]:
+    """One day's broken file must not cost the other days."""
+    with suppress(DataError):
+        return _commit(reading, days, restate=False), {}
+    read: dict[date, str] = {}
+    faults: dict[date, DataError] = {}
+    for day in sorted(days, reverse=True):
+        try:
+            read |= _commit(reading, [day], restate=False)
+        except DataError as fault:
+            if str(fault) in map(str, faults.values()):
+                # The fault is in a file that the days share, so it would only come again.
+                return read, {day: faults.get(day, fault) for day in days if day not in read}
+            faults[day] = fault
+    return read, faults
+
+
 def restate(run: Run, days: Collection[date]) -> list[date]:
-    """Reads the days again, and their labels if those were read before. Returns what changed."""
+    """Reads the days again, with any labels that a past run could use. Returns what changed."""
+    newest = max(history.published_days(run.store), default=run.day)
+    used_until = newest - timedelta(days=1 + run.pipeline.label_delay)
     changed: set[date] = set()
     for reading in (Reading.of_rows(run), Reading.of_labels(run)):
         before = reading.log.newest_paths(run.store)
-        due = [day for day in days if reading.log is ROWS or day in before]
+        due = [day for day in days if reading.log is ROWS or day in before or day <= used_until]
         after = _commit(reading, due, restate=True)
+        for gone in before.keys() & set(due) - after.keys():
+            after[gone] = reading.commit(reading.nothing(gone), restate=True)
         changed |= {day for day, path in after.items() if path != before.get(day)}
     for day in changed:
         run.store.files.remove(history.quality_path(day))
@@ -140,8 +166,9 @@ def _first_day(run: Run) -> date:
 
 
 def _no_rows(run: Run, notes: list[str]) -> Exception:
-    source = run.pipeline.source.path or "The source's query"
-    problem = " ".join([f"{source.partition('?')[0]} has no rows for {run.day}.", *notes])
+    path = run.pipeline.source.path
+    source = shown(path) if path else "The source's query"
+    problem = " ".join([f"{source} has no rows for {run.day}.", *notes])
     if not run.live:
         return NoRowsError(problem)
     return DataNotReadyError(f"{problem} Run the day again when they have arrived.")

@@ -52,10 +52,20 @@ class Reading:
 
     @cached_property
     def settings(self) -> str:
-        deciding = sources.reading_settings(
-            self.run.pipeline, features=self.features, labels=self.labels
-        )
-        return fingerprint(ALGORITHM, deciding, self.features, self.labels)
+        pipeline = self.run.pipeline
+        deciding = sources.reading_settings(pipeline, features=self.features, labels=self.labels)
+        apart = self.labels and pipeline.labels is not None
+        return fingerprint(ALGORITHM, deciding, self.features, self.labels, apart)
+
+    def settings_of(self, day: date) -> str:
+        """Labels hold only for the rows that they were matched to, so new rows get them anew."""
+        if self.features or not (path := self._row_paths.get(day)):
+            return self.settings
+        return f"{self.settings}:{self.run.store.read(path, Revision).content}"
+
+    @cached_property
+    def _row_paths(self) -> dict[date, str]:
+        return ROWS.newest_paths(self.run.store)
 
     @cached_property
     def pieces(self) -> "list[sources.Piece]":
@@ -71,13 +81,14 @@ class Reading:
         store, newest = self.run.store, self.log.newest_paths(self.run.store)
         paths = {day: newest[day] for day in days if day in newest}
         revisions = store.read_many(list(paths.values()), Revision)
-        return {one.day: paths[one.day] for one in revisions if one.settings == self.settings}
+        current = (one.day for one in revisions if one.settings == self.settings_of(one.day))
+        return {day: paths[day] for day in current}
 
     def read(self, days: Collection[date]) -> dict[date, Revision]:
         """Reads the days, with one pass over the source. Those without data are left out."""
         parts: dict[date, list[Part]] = {}
         if self.new_day in days and self.pieces:
-            pieces = map(self.read_piece, range(len(self.pieces)))
+            pieces = map(self._take_piece, range(len(self.pieces)))
             parts[self.new_day] = [part for piece in pieces for part in piece]
         if rest := [day for day in days if day not in parts]:
             parts |= write_parts(self.run, self._batches(rest))
@@ -87,18 +98,34 @@ class Reading:
             if self._arrived(parts.get(day, []))
         }
 
-    def read_piece(self, index: int) -> tuple[Part, ...]:
-        def work() -> _Piece:
-            batches = self._batches([self.new_day], self.pieces[index])
-            return _Piece(parts=tuple(write_parts(self.run, batches).get(self.new_day, ())))
+    def keep_piece(self, index: int) -> None:
+        """A shard's work: reads a piece, for the stage to take."""
+        path = self._piece_path(index)
+        self.run.store.files.remove(path)
+        self.run.store.write(path, _Piece(parts=self._read_piece(index)))
 
-        if not self.run.attempt:
-            return work().parts
+    def _take_piece(self, index: int) -> tuple[Part, ...]:
+        # It serves once. A later try may be waiting for the source to change.
+        kept = self.run.store.find(self._piece_path(index), _Piece)
+        self.run.store.files.remove(self._piece_path(index))
+        return kept.parts if kept else self._read_piece(index)
+
+    def _read_piece(self, index: int) -> tuple[Part, ...]:
+        batches = self._batches([self.new_day], self.pieces[index])
+        return tuple(write_parts(self.run, batches).get(self.new_day, ()))
+
+    def _piece_path(self, index: int) -> str:
         inputs = fingerprint(self.run.attempt, self.settings, index, len(self.pieces))
-        return self.run.step(self.new_day, inputs, _Piece, work).parts
+        return f"steps/{self.new_day}/piece-{inputs}.json"
+
+    def nothing(self, day: date) -> Revision:
+        """The revision that says that the day has no data."""
+        return Revision(day=day, settings=self.settings_of(day), content="", parts=())
 
     def revision(self, day: date, parts: list[Part]) -> Revision:
-        return revision_of(self.run, day, self.settings, parts, labels_only=not self.features)
+        return revision_of(
+            self.run, day, self.settings_of(day), parts, labels_only=not self.features
+        )
 
     def commit(self, revision: Revision, *, restate: bool) -> str:
         """Unless restating, the first reading of a day stays, even against a concurrent one."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
+from nbpipeline.errors import DataError
 from nbpipeline.stages.inference import completed
 from nbpipeline.store import Store
 from nbpipeline.store.records import Fitted, Mode, RunRecord
@@ -23,7 +24,8 @@ class Memory:
     """What the days of one backfill need not look up again."""
 
     steps: dict[str, Result] = field(default_factory=dict)
-    absent: set[tuple[str, date]] = field(default_factory=set)
+    # The days whose rows or labels are not to be had, with the fault if there was one.
+    absent: dict[tuple[str, date], DataError | None] = field(default_factory=dict)
     fitted: dict[date, Fitted] = field(default_factory=dict)
 
 

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from nbpipeline.checks.suite import check_settings
 from nbpipeline.core.drift import Counts, Reference
-from nbpipeline.core.model import Oddities
+from nbpipeline.core.model import Oddities, added_oddities
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.sources.columns import LABEL
 from nbpipeline.stages.inspection import Inspection
-from nbpipeline.stages.labelled import LabelledDay
 from nbpipeline.stages.overlap import overlapped
 from nbpipeline.stages.run import Run
 from nbpipeline.stages.scoring import REPETITIVE, Scorer
@@ -76,10 +75,6 @@ class ScoredDay:
                     yield table
 
         file = put_stream(self.run.store, self.revision.day, tallied(), REPETITIVE)
-        oddities: dict[str, Counter[str]] = defaultdict(Counter)
-        for measured in measures:
-            for column, counts in measured.oddities.items():
-                oddities[column].update(counts)
         return Publication(
             day=self.revision.day,
             mode=self.run.mode,
@@ -92,7 +87,7 @@ class ScoredDay:
             predictions=dict(sorted(predictions.items())),
             mean_probability=totals["probability"] / predictions.total(),
             drift=_notable(self._reference.measure(Counts.merge([one.drift for one in measures]))),
-            oddities={column: dict(counts) for column, counts in oddities.items()},
+            oddities=added_oddities(one.oddities for one in measures),
         )
 
     @cached_property
@@ -126,25 +121,30 @@ class ScoredDay:
         if f"{self.revision.content}:" in self.scorer.version.learnt.values():
             return np.asarray(rows[LABEL].is_valid())
         learnt, keys = self._learnt_keys, rows[KEY].to_numpy()
-        if not len(learnt):
-            return np.zeros(len(rows), bool)
+        if learnt is None or not len(learnt):
+            return np.full(len(rows), learnt is None)
         return np.asarray(learnt[np.searchsorted(learnt, keys) % len(learnt)] == keys)
 
     @cached_property
-    def _learnt_keys(self) -> NDArray[np.uint64]:
-        """The rows that the model learnt from, of this day or of the snapshot that it saw."""
-        store, learnt = self.run.store, self.scorer.version.learnt
-        day = self.revision.day if self.run.pipeline.dated else max(learnt)
-        if day not in learnt:
+    def _learnt_keys(self) -> NDArray[np.uint64] | None:
+        """The rows that the model learnt from, of this day or of the snapshot that it saw.
+
+        None where they can no longer be told; all rows then count as seen, which errs safely.
+        """
+        pipeline, version, store = self.run.pipeline, self.scorer.version, self.run.store
+        day = self.revision.day if pipeline.dated else max(version.learnt)
+        if day not in version.learnt:
             return np.empty(0, np.uint64)
-        rows, labels = (
-            next((one for one in reversed(log.every(store, day)) if one.content == content), None)
-            for log, content in zip((ROWS, LABELS), learnt[day].split(":"), strict=True)
-        )
-        # If they were pruned, every row of the day counts as seen, which errs on the safe side.
-        tables = map(self._rows.accepted, self._rows.parts)
-        seen = LabelledDay(self.run, day, rows, labels).tables() if rows or labels else tables
-        return np.sort(np.concatenate([table[KEY].to_numpy() for table in seen]))
+        rows, labels = version.learnt[day].split(":")
+        # With a default label, every row had one.
+        defaulted = pipeline.labels and pipeline.labels.default is not None
+        log, content = (LABELS, labels) if labels and not defaulted else (ROWS, rows)
+        found = [one for one in log.every(store, day) if one.content == content]
+        keyed = version.settings.get("id") or list(version.settings["features"])
+        if not found or keyed != (pipeline.id or list(pipeline.features or ())):
+            return None
+        tables = (get_table(store, part.file, [KEY, LABEL]) for part in found[-1].parts)
+        return np.sort(np.concatenate([table.drop_null()[KEY].to_numpy() for table in tables]))
 
 
 def _notable(worst_first: tuple[Drift, ...]) -> tuple[Drift, ...]:

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from datetime import date, datetime
 
 from nbpipeline.store.records import LedgerEntry
+from nbpipeline.store.revisions import PUBLISHED
 from nbpipeline.store.store import Store
 
+BY_THE_GATE = "gate"
 _NAME = re.compile(r"(\d{6})\.json")
 
 
@@ -34,7 +36,20 @@ def live(store: Store) -> str | None:
     return entry.live if entry else None
 
 
+def live_for(store: Store, day: date) -> str | None:
+    """The model for a live run of `day`: the live one, unless a later day's run chose that."""
+    for number in range(_length(store), 0, -1):
+        entry = store.read(_path(number), LedgerEntry)
+        if entry.by != BY_THE_GATE or entry.day <= day:
+            return entry.live
+    return None
+
+
 def live_on(store: Store, day: date) -> str | None:
+    """The model that was live on a past day. A day that was run again names its latest."""
+    published = [one.model for one in PUBLISHED.every(store, day) if one.mode == "live"]
+    if published:
+        return published[-1]
     return next((entry.live for entry in reversed(entries(store)) if entry.day <= day), None)
 
 

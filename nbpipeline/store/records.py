@@ -177,8 +177,7 @@ class Publication(Result):
     predictions: dict[str, int]
     mean_probability: float
     drift: tuple[Drift, ...]
-    # Column to counts of "missing", "unseen" and "out of range" cells.
-    oddities: dict[str, dict[str, int]]
+    oddities: dict[str, dict[Literal["missing", "unseen", "out of range"], int]]
 
 
 class Scored(Result):

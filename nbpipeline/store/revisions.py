@@ -29,7 +29,9 @@ class Revisions(Generic[R]):
         return {day: paths[-1] for day, paths in self.paths(store).items()}
 
     def every(self, store: Store, day: date) -> list[R]:
-        return [store.read(path, self.kind) for path in self._paths_of(store, day)]
+        """Oldest first. One that is damaged counts only while nothing has replaced it."""
+        paths = self._paths_of(store, day)
+        return store.find_many(paths[:-1], self.kind) + store.read_many(paths[-1:], self.kind)
 
     def newest(self, store: Store, day: date) -> R | None:
         paths = self._paths_of(store, day)

@@ -141,7 +141,7 @@ class Store:
             write(scratch)
             with scratch.open("rb") as file:
                 path = f"data/{day}/{_hash_file(file)}.parquet"
-            if self.files.size(path) != scratch.stat().st_size:
+            if not self.intact(path):
                 self.files.adopt(scratch, path)
         return path
 
