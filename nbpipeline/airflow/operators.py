@@ -19,7 +19,7 @@ from nbpipeline.errors import DataError, DataNotReadyError, NoRowsError, Passing
 from nbpipeline.store.records import Stage
 
 if TYPE_CHECKING:
-    from nbpipeline.lifecycle.days import Run
+    from nbpipeline.stages.run import Run
 
 # A request lapses before the next night's run brings a newer candidate.
 APPROVAL_TIME = timedelta(hours=20)
@@ -92,7 +92,8 @@ class StageOperator(PipelineOperator):
         self.stage = stage
 
     def execute(self, context: Context) -> None:
-        from nbpipeline.lifecycle.days import headline, run_stage
+        from nbpipeline.lifecycle.days import run_stage
+        from nbpipeline.lifecycle.headlines import headline
 
         with self.started(context) as (dag_run, run):
             if self.stage == "score":
@@ -104,7 +105,7 @@ class StageOperator(PipelineOperator):
                 promoted = record.fitted.outcome == "promoted"
                 _announce(self, context, run, record.fitted.candidate if promoted else None)
             if self.stage == "score" and record.scored:
-                published = record.scored.outcome in ("published", "unchanged")
+                published = record.scored.outcome == "published"
                 _announce(self, context, run, record.scored.model if published else None)
                 if run.live:
                     alerts.alert_on_health(dag_run)

@@ -88,14 +88,10 @@ def promote(
     """Put a model version live."""
     from nbpipeline.cli.terminal import say
     from nbpipeline.lifecycle import promotion
-    from nbpipeline.stages.inference import completed
-    from nbpipeline.stages.scoring import Scorer
     from nbpipeline.store import models as stored
 
     pipeline, store = opened(file)
-    chosen = stored.version(store, stored.known(store, version))
-    # This refuses a version that could not score tonight's rows.
-    Scorer(completed(pipeline, store), store, chosen)
+    chosen = promotion.require_usable(pipeline, store, stored.known(store, version))
     day = promotion.next_day(pipeline, store, now())
     promotion.promote(store, version, day=day, now=now(), by=getpass.getuser())
     say(f"{version} is live from {day}.")
@@ -117,7 +113,7 @@ def rollback(
         promotion.lift(store, day=day, now=now(), by=user)
         say("The hold is lifted. The next candidate that passes the gate goes live.")
         return
-    version = promotion.roll_back(store, day=day, now=now(), by=user)
+    version = promotion.roll_back(pipeline, store, day=day, now=now(), by=user)
     say(f"{version} is live from {day}, and stays until: nbpipeline rollback {file} --lift")
 
 

@@ -34,12 +34,15 @@ def run(
     from nbpipeline.cli.results import show_outcome, show_stage
     from nbpipeline.cli.terminal import console, say
     from nbpipeline.lifecycle.days import run_day, start
+    from nbpipeline.store import history
 
     pipeline, store = opened(file)
     day = day or newest_day(pipeline, store)
     current = start(pipeline, day, now=now(), overwrite=overwrite)
     replay = "" if current.live else " (a replay, since a newer day has had its live run)"
     say(f"{pipeline.name}, {day}{replay}", "bold")
+    if pipeline.dated and history.publication(store, day):
+        say("The day's rows stay as first read. If they have changed, `restate` it first.", "dim")
     begun: list[Stage] = []
 
     def begin(stage: "Stage") -> None:

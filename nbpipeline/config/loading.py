@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -37,7 +37,7 @@ for _tag, _pattern in {
     "int": r"-?(0|[1-9][0-9_]*)",
     "float": r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9][0-9]*[eE][-+]?[0-9]+)",
 }.items():
-    _Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(
         f"tag:yaml.org,2002:{_tag}", re.compile(f"^(?:{_pattern})$"), None
     )
 
@@ -78,6 +78,8 @@ def _describe(detail: ErrorDetails, given: Any) -> str:
             return f"{where}: {detail['input']!r} is not valid. {suggest(detail['input'], choices)}"
         case "value_error":
             return f"{where}: {detail['ctx']['error']}" if where else str(detail["ctx"]["error"])
+        case "dict_type":
+            return f"{where} holds pairs of a name and a value, written like {{age: number}}."
         case "model_type":
             return f"{where} holds keys of its own: {', '.join(_keys_under(keys))}."
     # Text may be a secret that was put under the wrong key.
@@ -89,11 +91,10 @@ def _typed_keys(detail: ErrorDetails, given: Any) -> list[str]:
     """The error's place as the user typed it, without pydantic's names for union members."""
     keys = []
     for step in detail["loc"]:
-        if (isinstance(given, dict) and step in given) or (
-            isinstance(given, list) and isinstance(step, int)
-        ):
+        places = range(len(given)) if isinstance(given, list) else given
+        if isinstance(given, dict | list) and step in places:
             keys.append(str(step))
-            given = given[step]
+            given = cast(Any, given)[step]
     return [*keys, str(detail["loc"][-1])] if detail["type"] == "missing" else keys
 
 

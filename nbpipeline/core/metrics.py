@@ -94,8 +94,10 @@ def quality(
     auc = auc_z = average_precision = predicted_rate = actual_rate = None
     if rankings:
         figures = [(r.auc, r.chance_error, r.average_precision) for r in rankings.values()]
-        auc, error, average_precision = np.mean(figures, axis=0).tolist()
-        auc_z = (auc - 0.5) / error
+        aucs, errors, precisions = np.transpose(figures)
+        auc, average_precision = float(aucs.mean()), float(precisions.mean())
+        # A class of three rows says little about chance, so it must not drown the others.
+        auc_z = float(((aucs - 0.5) / errors**2).sum() / (1 / errors).sum())
     if target is not None and rows:
         predicted_rate = _mean(probabilities[:, target], weights)
         actual_rate = class_rows[target] / rows

@@ -7,7 +7,7 @@ from typing import Literal
 
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError, DataError, NoRowsError
-from nbpipeline.lifecycle.days import run_day, start
+from nbpipeline.lifecycle.days import run_day, start, with_repairs
 from nbpipeline.stages import ingest, validate
 from nbpipeline.stages.assessment import assess
 from nbpipeline.stages.readings import Reading
@@ -80,6 +80,9 @@ class Backfill:
 
     def quality(self) -> list[DayQuality]:
         """How the scores did, on those of the days whose labels are mature by now."""
+        return with_repairs(self._run, lambda _: self._quality())
+
+    def _quality(self) -> list[DayQuality]:
         if not self._run.pipeline.dated:
             return [one for one in history.qualities(self.store) if one.day in self.days]
         mature = sorted(day for day in self.days if day <= self._last_mature_day)
@@ -90,7 +93,8 @@ class Backfill:
 
     def _replay(self, day: date) -> Replayed:
         before = history.publication(self.store, day)
-        if before and before.mode == "live" and not self._run.overwrite:
+        delivered = self.store.files.size(history.scores_path(day))
+        if before and before.mode == "live" and delivered and not self._run.overwrite:
             return Replayed(day, "kept", "A live run published them; --overwrite replaces them.")
         run = self._run.replay(day, window=[] if self._version else None)
         run.version = self._version

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from importlib import import_module
-from typing import get_args
+from typing import TypeVar, get_args
 
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import (
@@ -15,12 +15,11 @@ from nbpipeline.errors import (
     NoRowsError,
     PipelineError,
 )
-from nbpipeline.lifecycle.headlines import headline
 from nbpipeline.stages.run import Run, needed
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.records import Failure, Fitted, Mode, RunRecord, Scored, Stage
 
-__all__ = ["STAGES", "Run", "choose_version", "headline", "run_day", "run_stage", "start"]
+T = TypeVar("T")
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 TRAINING: tuple[Stage, ...] = ("transform", "balance", "fit")
@@ -53,6 +52,10 @@ def start(
         raise ConfigError(f"{day} has not ended in {pipeline.timezone}. Name {latest} or before.")
     store = Store.open(pipeline)
     live = not backfill and day >= (history.newest_live_day(store) or day)
+    if attempt and not (live or backfill or history.published_live(store, day)):
+        # A live run that a newer day overtook between two tasks is finished as it was begun.
+        begun = history.run_record(store, day, "live")
+        live = bool(begun and begun.fitted and not begun.failure)
     mode: Mode = "live" if live else "backfill"
     record = history.run_record(store, day, mode) or RunRecord(day=day, mode=mode)
     return Run(pipeline, store, record, now, overwrite=overwrite, restate=restate, attempt=attempt)
@@ -84,9 +87,10 @@ def run_day(run: Run, before_stage: Callable[[Stage], object] = lambda stage: No
                 if not (stage in TRAINING and run.live and ledger.live(run.store)):
                     raise
                 broken = error
-            if run.live and stage == "fit":
+            if run.live and stage == "fit" and not (stored and stored.fitted):
                 # From here on an older day must count as a replay, even if this process is killed.
-                _save(run, stored and stored.model_copy(update={"scored": run.record.scored}))
+                _save(run, stored)
+                stored = run.record
     finally:
         _save(run, stored)
     if broken:
@@ -142,7 +146,7 @@ def _why_none_is_live(run: Run) -> str:
 
 def _attempt(run: Run, stage: Stage) -> None:
     try:
-        _with_repairs(run, stage)
+        with_repairs(run, lambda again: _advance(run, stage, again=again))
     except Exception as error:
         # Another library's message may quote a connection string, so only its kind is stored.
         foreign = f"{type(error).__name__}; the run's log has the details."
@@ -152,11 +156,12 @@ def _attempt(run: Run, stage: Stage) -> None:
         raise
 
 
-def _with_repairs(run: Run, stage: Stage) -> None:
+def with_repairs(run: Run, work: Callable[[bool], T]) -> T:
+    """Does the work; after mending each damaged file that it meets, again, told so by True."""
     repaired: set[str] = set()
     while True:
         try:
-            return _advance(run, stage, again=bool(repaired))
+            return work(bool(repaired))
         except DamagedFileError as damage:
             from nbpipeline.lifecycle.repair import repair, unrepairable
 

@@ -108,7 +108,7 @@ def _labelled_days(run: Run) -> list[LabelledDay]:
     if run.pipeline.dated:
         run.scores = False
         run.record = run.record.model_copy(update={"ingested": ingest.ingest(run)})
-        return labelled_days(run)
+        return list(labelled_days(run))
     # The snapshot is read and not committed, since that would make its published scores stale.
     rows = Reading.of_rows(run).read([run.day]).get(run.day)
     if not run.pipeline.labels:

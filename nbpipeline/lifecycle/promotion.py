@@ -4,6 +4,8 @@ from datetime import date, datetime, timedelta
 
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError
+from nbpipeline.stages.inference import completed
+from nbpipeline.stages.scoring import Scorer
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.records import LedgerEntry, ModelVersion
 
@@ -14,10 +16,17 @@ def next_day(pipeline: Pipeline, store: Store, now: datetime) -> date:
     return newest + timedelta(days=1) if newest else pipeline.day_of(now)
 
 
+def require_usable(pipeline: Pipeline, store: Store, name: str) -> ModelVersion:
+    """Refuses a version that could not score tonight's rows."""
+    version = models.version(store, name)
+    Scorer(completed(pipeline, store), store, version)
+    models.load_file(store, version.model)
+    return version
+
+
 def promote(store: Store, version: str, *, day: date, now: datetime, by: str) -> None:
     """Puts the version live, whatever the gate said. It also ends a rollback's hold."""
-    chosen = models.version(store, models.known(store, version))
-    models.load_file(store, chosen.model)
+    chosen = models.version(store, version)
     entry = LedgerEntry(
         action="promote",
         version=version,
@@ -62,7 +71,7 @@ def _answer(store: Store, version: ModelVersion, outcome: str, reason: str) -> N
         )
 
 
-def roll_back(store: Store, *, day: date, now: datetime, by: str) -> str:
+def roll_back(pipeline: Pipeline, store: Store, *, day: date, now: datetime, by: str) -> str:
     """Returns to the model that was live before this one, and holds it there."""
 
     def next_entry(head: LedgerEntry | None) -> LedgerEntry:
@@ -72,7 +81,7 @@ def roll_back(store: Store, *, day: date, now: datetime, by: str) -> str:
                 "No earlier model was live, so there is none to roll back to. "
                 "List the versions with `nbpipeline models`, and `promote` one."
             )
-        models.load(store, succession[-2])
+        require_usable(pipeline, store, succession[-2])
         return LedgerEntry(
             action="rollback",
             version=succession[-1],

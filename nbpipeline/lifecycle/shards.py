@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 
 from nbpipeline.errors import PipelineError
-from nbpipeline.lifecycle.days import Run, choose_version
+from nbpipeline.lifecycle.days import choose_version
+from nbpipeline.stages.run import Run
 from nbpipeline.store.records import Revision, Stage
 
 

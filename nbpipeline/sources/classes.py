@@ -10,7 +10,7 @@ from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError, DataError, suggest
 from nbpipeline.sources.columns import FILTERED, LABEL, PROBLEM
 from nbpipeline.sources.conversion import Wanted, typed_batches
-from nbpipeline.sources.labels import NO, YES, class_of, plain
+from nbpipeline.sources.labels import NO, YES, class_of, is_no_label, plain
 from nbpipeline.sources.limits import MOST_CLASSES
 from nbpipeline.sources.origins import origins
 from nbpipeline.sources.reading import source_of
@@ -43,6 +43,10 @@ def count_labels(pipeline: Pipeline, day: date | None) -> Counter[str]:
     labels: Counter[str] = Counter()
     for label, rows in sorted(typed.items(), key=lambda item: (-item[1], item[0])):
         labels[spellings.setdefault(plain(label), label)] += rows
+    # Beside a yes and a no, NA is a missing label. Beside EU and APAC it is a class.
+    named = [label for label in labels if not is_no_label(label)]
+    if len(named) == 2 and named_positive(named):
+        return Counter({label: labels[label] for label in named})
     return labels
 
 

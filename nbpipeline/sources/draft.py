@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,7 @@ from nbpipeline.sources.labels import as_label, class_of
 from nbpipeline.sources.leaks import gives_away
 from nbpipeline.sources.reading import available_days
 from nbpipeline.sources.rows import Conventions, Rows
+from nbpipeline.sources.scope import Column
 from nbpipeline.sources.yaml_text import disabled, line, scalar
 
 
@@ -33,6 +35,7 @@ def draft(
     id: str | None = None,
     time: str | None = None,
     positive: str | None = None,
+    timezone: str | None = None,
     out: Path,
     **reading: Any,
 ) -> str:
@@ -42,12 +45,23 @@ def draft(
     source = {"path": _seen_from(out, data), **{k: v for k, v in reading.items() if v is not None}}
     given = {"source": source, "target": target, "id": id, "time": time, "positive": positive}
     try:
+        given["timezone"] = timezone or "UTC"
         pipeline = Pipeline.model_validate({"name": _name(out), **given}).located_at(out)
+        if time and not timezone:
+            pipeline = pipeline.model_copy(update={"timezone": _stated_zone(pipeline, time)})
         return "\n".join(_Draft(pipeline).lines()) + "\n"
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{key}: " for key in first["loc"][-1:])
         raise ConfigError(where + first["msg"].removeprefix("Value error, ")) from None
+
+
+def _stated_zone(pipeline: Pipeline, time: str) -> str:
+    """The zone that the time column's own type names, or else UTC."""
+    sample = Survey(pipeline).sample
+    column = sample.table.scope.column(time, "the time")
+    zone = getattr(sample.batch[column].type, "tz", None) if isinstance(column, str) else None
+    return zone if zone in available_timezones() else "UTC"
 
 
 class _Draft:
@@ -134,12 +148,21 @@ class _Draft:
         if self._time:
             span = f"{self._days[0]} to {self._days[-1]}" if self._days else ""
             yield line("time", self._time, span)
-            yield line("timezone", "UTC", "where a day begins and ends")
+            yield line("timezone", self._given.timezone, self._zone_note(self._time))
         if self._given.dated:
             yield line("label_delay", "0d", "how long until a row's label is final")
             yield disabled("window", "60d", "to learn from recent days only")
         elif times := self._guessed("time"):
             yield disabled("time", times[0], "to learn from the past and score day by day")
+
+    def _zone_note(self, time: Column) -> str:
+        if self._given.timezone == "UTC":
+            cells = self._rows.cells(time).cast(pa.string())
+            offsets = pc.extract_regex(cells, r":\d\d(?:\.\d+)? ?(?P<offset>[-+]\d\d:?\d\d)$")
+            for offset in offsets.drop_null().field("offset").unique().to_pylist():
+                if offset.strip("+-0:"):
+                    return f"CHECK: the times are at {offset}, so local days differ; name your zone"
+        return "where a day begins and ends"
 
     def _derive(self) -> Iterator[str]:
         categories = (each for each in self._values.items() if pa.types.is_dictionary(each[1].type))

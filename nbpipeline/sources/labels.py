@@ -9,6 +9,7 @@ from nbpipeline.sources.cells import as_category
 
 YES = frozenset({"true", "yes", "y", "t", "1"})
 NO = frozenset({"false", "no", "n", "f", "0"})
+_NO_LABEL = frozenset({"na", "n/a", "nan"})
 
 
 def plain(label: str) -> str:
@@ -30,11 +31,17 @@ def class_of(label: str, classes: Sequence[str]) -> str | None:
     return spellings.get(plain(label))
 
 
+def is_no_label(label: str) -> bool:
+    """Whether the word is how R or pandas write a missing value. A class may still be named so."""
+    return plain(label) in _NO_LABEL
+
+
 def as_label(column: pa.Array, classes: Sequence[str], missing: Collection[str]) -> pa.Array:
     """Labels spelt as their classes are. One that is no class stays as typed."""
     encoded = as_category(column, missing)
     levels = encoded.dictionary
     typed = levels.to_pylist()
     if classes and not set(typed).issubset(classes):
-        levels = pa.array([class_of(label, classes) or label for label in typed], pa.string())
+        spelt = (class_of(one, classes) or (None if is_no_label(one) else one) for one in typed)
+        levels = pa.array(spelt, pa.string())
     return levels.take(encoded.indices)

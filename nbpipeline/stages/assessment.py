@@ -13,7 +13,7 @@ def assess(run: Run, day: TrainingDay) -> DayQuality | None:
     store, pipeline = run.store, run.pipeline
     if not (day.class_rows and (published := history.publication(store, day.day))):
         return None
-    inputs = fingerprint(published.fingerprint, day.content)
+    inputs = fingerprint(published.fingerprint, day.summaries)
     known = store.find(history.quality_path(day.day), DayQuality)
     version = models.version(store, published.model)
     if (known and known.fingerprint == inputs) or mismatch(pipeline, version):

@@ -135,9 +135,11 @@ def _objection(pipeline: Pipeline, quality: Quality) -> str | None:
     if quality.auc is None or quality.auc_z is None:
         return "The held-out rows hold only one class, so the model could not be tested."
     if quality.auc_z < NormalDist().inv_cdf(pipeline.gate.confidence):
+        scarcest = min(rows for rows in quality.class_rows if rows)
         return (
-            f"Its AUC of {quality.auc:.3f} on {quality.rows:,.0f} held-out rows cannot be told "
-            "from chance. Check the labels, or add rows or columns that bear on the target."
+            f"Its AUC of {quality.auc:.3f} cannot be told from chance on {quality.rows:,.0f} "
+            f"held-out rows, {scarcest:,.0f} of them of the scarcest class. It needs more labelled "
+            "rows, columns that bear on the target, or a lower gate.confidence."
         )
     # Only the default model claims calibrated probabilities; the others are judged by their ranks.
     calibrated = pipeline.model.method == "default" and not pipeline.model.priors

@@ -6,6 +6,7 @@ from nbpipeline.config import Pipeline
 from nbpipeline.config.source import ColumnType
 from nbpipeline.core.results import Result
 from nbpipeline.core.settings import Feature
+from nbpipeline.errors import ConfigError
 from nbpipeline.sources.reading import available_days
 from nbpipeline.store import Store, fingerprint
 
@@ -38,30 +39,55 @@ def completed(pipeline: Pipeline, store: Store, day: date | None = None) -> Pipe
     """The pipeline with its features, classes and column types filled in."""
     path = _path(pipeline, "columns", _DECIDING)
     if not (inferred := store.find(path, _Inferred)):
-        from nbpipeline.sources.completion import complete
-
-        whole = complete(pipeline, day)
-        inferred = _Inferred(
-            features=whole.features or {},
-            classes=whole.classes or (),
-            positive=whole.positive,
-            types={key: source.types for key in _SOURCES if (source := getattr(whole, key))},
-        )
-        store.write(path, inferred)
+        inferred = _infer(pipeline, day)
+        if not store.create(path, inferred):
+            # Another first run was quicker, unless what stands there is damaged.
+            inferred = store.find(path, _Inferred) or inferred
+            store.write(path, inferred)
     filled = dict(inferred)
     for key, types in filled.pop("types").items():
         filled[key] = getattr(pipeline, key).model_copy(update={"types": types})
     return pipeline.model_copy(update=filled)
 
 
+def _infer(pipeline: Pipeline, day: date | None) -> _Inferred:
+    from nbpipeline.sources.classes import named_positive
+    from nbpipeline.sources.completion import complete
+
+    whole = complete(pipeline, day)
+    classes = whole.classes or ()
+    if pipeline.dated and whole.positive and not (pipeline.positive or named_positive(classes)):
+        # Taking the rarer class would let later days turn earlier days' scores around.
+        raise ConfigError(
+            f"{pipeline.file}: should the scores be the probability of {classes[0]!r} or of "
+            f"{classes[1]!r}? Name one in positive."
+        )
+    return _Inferred(
+        features=whole.features or {},
+        classes=classes,
+        positive=whole.positive,
+        types={key: source.types for key in _SOURCES if (source := getattr(whole, key))},
+    )
+
+
 def first_day(pipeline: Pipeline, store: Store) -> date | None:
     """The source's earliest day when it was first asked, since asking may take a whole scan."""
-    path = _path(pipeline, "first-day", {"time", "timezone"})
+    path = _first_day_path(pipeline)
     if not (first := store.find(path, _FirstDay)):
         if not (days := available_days(pipeline)):
             return None
         store.write(path, first := _FirstDay(day=min(days)))
     return first.day
+
+
+def begin_no_later_than(pipeline: Pipeline, store: Store, day: date) -> None:
+    first = store.find(_first_day_path(pipeline), _FirstDay)
+    if first and day < first.day:
+        store.write(_first_day_path(pipeline), _FirstDay(day=day))
+
+
+def _first_day_path(pipeline: Pipeline) -> str:
+    return _path(pipeline, "first-day", {"time", "timezone"})
 
 
 def _path(pipeline: Pipeline, what: str, keys: set[str]) -> str:

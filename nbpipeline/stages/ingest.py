@@ -7,7 +7,7 @@ from functools import partial
 
 from nbpipeline.errors import ConfigError, DataError, DataNotReadyError, NoRowsError
 from nbpipeline.sources.files import shown
-from nbpipeline.stages.inference import first_day
+from nbpipeline.stages.inference import begin_no_later_than, first_day
 from nbpipeline.stages.readings import Reading
 from nbpipeline.stages.run import Run
 from nbpipeline.store import history
@@ -113,6 +113,8 @@ def restate(run: Run, days: Collection[date]) -> list[date]:
         after = _commit(reading, due, restate=True)
         for gone in before.keys() & set(due) - after.keys():
             after[gone] = reading.commit(reading.nothing(gone), restate=True)
+        if after:
+            begin_no_later_than(run.pipeline, run.store, min(after))
         changed |= {day for day, path in after.items() if path != before.get(day)}
     for day in changed:
         run.store.files.remove(history.quality_path(day))
@@ -162,7 +164,7 @@ def _first_day(run: Run) -> date:
             f"{run.pipeline.file}: a query by day cannot tell where its history begins. "
             "Add `window: 60d`, or `start:` with the first day."
         )
-    return min([first_day(run.pipeline, run.store) or run.day, *ROWS.paths(run.store)])
+    return first_day(run.pipeline, run.store) or run.day
 
 
 def _no_rows(run: Run, notes: list[str]) -> Exception:

@@ -1,5 +1,6 @@
 """Checking a stored day part by part, and streaming the rows that passed."""
 
+import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from nbpipeline.store import fingerprint
 from nbpipeline.store.records import Account, Finding, Part, Revision
 from nbpipeline.store.tables import KEY, ROW, get_part, get_table, numbered_parts, put_table
 
+ALGORITHM = 1
 REASON = "__reason"
 # Great Expectations keeps the batch in shared state.
 _ONE_CHECK_AT_A_TIME = Lock()
@@ -42,7 +44,7 @@ class Inspection:
         """The fingerprint of what decides which of a part's rows are accepted."""
         part, before = self._numbered[index]
         settings = suite.check_settings(self.run.pipeline)
-        return fingerprint(part.file, before, self.revision.repeated_ids, settings)
+        return fingerprint(ALGORITHM, part.file, before, self.revision.repeated_ids, settings)
 
     def inspect(self, index: int) -> Inspected:
         work = partial(self._check, index)
@@ -103,6 +105,8 @@ class Inspection:
         repeated = None if self._repeated is None else np.isin(rows[KEY], self._repeated)
         with _ONE_CHECK_AT_A_TIME:
             checked = suite.check_rows(self.run.pipeline, rows.drop_columns([ROW, KEY]), repeated)
+            # Its engine leaves the batch in reference cycles, which would pile up.
+            gc.collect(0)
         quarantined, file = len(rows) - checked.reasons.null_count, None
         if quarantined:
             rejected = rows.append_column(REASON, checked.reasons).filter(

@@ -18,13 +18,15 @@ from nbpipeline.core.summary import Summary, summary_settings
 from nbpipeline.sources.columns import LABEL, WEIGHT
 from nbpipeline.stages.inspection import Inspection
 from nbpipeline.stages.overlap import overlapped
+from nbpipeline.stages.parts import stored_keys
 from nbpipeline.stages.run import Run
 from nbpipeline.store import fingerprint
-from nbpipeline.store.records import Revision, TrainingDay
+from nbpipeline.store.records import Finding, Revision, TrainingDay
 from nbpipeline.store.tables import KEY
 
 ALGORITHM = 1
 FOLDS = 5
+UNLABELLED_SHARE = 0.1
 # A snapshot up to this size is tested on every fold. A larger one's first fold is test enough.
 CROSS_VALIDATED_ROWS = 20_000
 
@@ -82,7 +84,7 @@ class LabelledDay:
         return self._inspections[0]
 
     def _summarise(self, settings: str) -> TrainingDay:
-        _, of_rows = self._features.verdict()
+        account, of_rows = self._features.verdict()
         _, of_labels = self._inspections[-1].verdict(labels=True)
         day = TrainingDay(
             day=self.day,
@@ -92,6 +94,13 @@ class LabelledDay:
             label_findings=of_labels.findings,
             refusal=of_rows.refusal or of_labels.refusal,
         )
+        stray, doubt = self._stray_labels()
+        day = day.model_copy(
+            update={
+                "label_findings": (*day.label_findings, *stray),
+                "refusal": day.refusal or doubt,
+            }
+        )
         if day.refusal:
             return day
         merged: list[Summary] = []
@@ -100,7 +109,35 @@ class LabelledDay:
             pairs = zip(merged, summaries, strict=False)
             merged = [Summary.merge(pair) for pair in pairs] or summaries
             class_rows.update(counts)
-        return day.model_copy(update=dict(self._keep(merged, class_rows)))
+        findings = (*day.label_findings, *self._unlabelled(account.accepted, class_rows.total()))
+        kept = dict(self._keep(merged, class_rows))
+        return day.model_copy(update={**kept, "label_findings": findings})
+
+    def _stray_labels(self) -> tuple[list[Finding], str | None]:
+        """The finding on labels whose id is in no row, and the refusal if they may be misdated."""
+        pipeline, store = self.run.pipeline, self.run.store
+        if not (pipeline.labels and self.rows and self.labels) or pipeline.filter:
+            return [], None
+        keys = stored_keys(store, self.labels.parts)
+        stray = int(np.isin(keys, stored_keys(store, self.rows.parts), invert=True).sum())
+        message = f"{stray:,} of {len(keys):,} labels have an id that no row of the day has"
+        findings = [Finding(check="labels match rows", severity="warning", message=message)]
+        by_own_time = pipeline.dated and not pipeline.labels.by_day
+        if by_own_time and stray > max(1, pipeline.checks.tolerance * len(keys)):
+            return findings, (
+                f"{message}. In labels, {pipeline.time!r} must be the time of the row. If it is "
+                "the time of the label, rename that column, and labels are joined by id alone."
+            )
+        return findings if stray else [], None
+
+    def _unlabelled(self, rows: int, labelled: int) -> Iterator[Finding]:
+        # A snapshot's unlabelled rows are simply the ones to be predicted.
+        if self.run.pipeline.dated and labelled < rows * (1 - UNLABELLED_SHARE):
+            message = (
+                f"{rows - labelled:,} of {rows:,} rows have no label. If labels are still "
+                "arriving, the rate will be biased: raise label_delay"
+            )
+            yield Finding(check="rows have labels", severity="warning", message=message)
 
     def _part_inputs(self, settings: str, index: int) -> str:
         return fingerprint(settings, self.content, self._features.inputs(index))

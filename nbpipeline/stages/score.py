@@ -32,6 +32,8 @@ def score(run: Run) -> Scored:
 
     if published.mode == "live" and not run.live:
         reason = "A live run published this day. Only --overwrite replaces its scores."
+        if run.overwrite:
+            reason = "A live run published the same scores."
         return Scored(outcome="kept", model=published.model, reason=reason)
     reason = f"{published.rows:,} rows were scored by {published.model}."
     return Scored(outcome="published", model=published.model, reason=reason)

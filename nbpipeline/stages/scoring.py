@@ -33,7 +33,7 @@ class Scorer:
         if why := mismatch(self.pipeline, self.version):
             raise NoModelError(
                 f"The model {self.version.version} cannot score with {self.pipeline.file.name} as "
-                f"it now stands: {why}. Undo that change, or get a new model promoted."
+                f"it now stands: {why}. Undo that change, or `promote` a newer version."
             )
 
     @classmethod

@@ -1,6 +1,6 @@
 """Stage 2: check the rows, quarantine the bad ones, and summarise each newly labelled day."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date
 from statistics import median
 
@@ -114,17 +114,16 @@ def _usual_rows(run: Run) -> float | None:
     return median(volumes) if volumes else None
 
 
-def labelled_days(run: Run) -> list[LabelledDay]:
+def labelled_days(run: Run) -> Iterator[LabelledDay]:
+    """One at a time, since each holds its labels once it has been worked on."""
     ingested, pipeline = needed(run.record.ingested), run.pipeline
 
     def revision(paths: dict[date, str], day: date) -> Revision | None:
         return run.store.read(paths[day], Revision) if day in paths else None
 
     days = ingested.labels if pipeline.dated or pipeline.labels else ingested.rows
-    return [
-        LabelledDay(run, day, revision(ingested.rows, day), revision(ingested.labels, day))
-        for day in days
-    ]
+    for day in days:
+        yield LabelledDay(run, day, revision(ingested.rows, day), revision(ingested.labels, day))
 
 
 def _normality(run: Run, day: TrainingDay) -> tuple[Normality, ...]:

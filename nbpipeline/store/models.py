@@ -32,7 +32,7 @@ def known(store: Store, name: str) -> str:
 
 
 def version(store: Store, name: str) -> ModelVersion:
-    return store.read(path(name if _NAME.fullmatch(name) else known(store, name)), ModelVersion)
+    return store.read(path(name), ModelVersion)
 
 
 def load(store: Store, name: str) -> "Model":

@@ -166,3 +166,14 @@ def test_explain_splits_a_text_among_its_words(tmp_path, monkeypatch):
     *terms, total = map(float, re.findall(r" ([-+]\d+\.\d{6}) ", text))
     assert re.search(r'message: "?offer"? +\+', text)
     assert sum(terms) == pytest.approx(total, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("as_text", "drafted"), [(False, "timezone: America/Lima"), (True, "times are at -05:00")]
+)
+def test_init_heeds_the_zone_that_the_times_carry(tmp_path, as_text, drafted):
+    frame = payments(days=3, rows=100)
+    times = pd.to_datetime(frame["paid_on"]).dt.tz_localize("America/Lima")
+    frame.assign(paid_on=times.astype(str) if as_text else times).to_parquet(tmp_path / "p.parquet")
+    options = ("--target", "fraud", "--time", "paid_on", "-o", tmp_path / "p.yaml")
+    assert drafted in command("init", tmp_path / "p.parquet", *options).text

@@ -127,3 +127,37 @@ def test_compare_leaves_the_published_snapshot_as_it_is(tmp_path):
     project.save(payments(days=1, rows=700))
     assert "700 rows" in project.command("compare").text
     assert history.stale_days(project.store) == []
+
+
+def test_a_run_overtaken_between_tasks_still_obeys_a_rollback(tmp_path):
+    project = Project(tmp_path)
+    held = project.run(4).scored.model
+    project.run(5)
+    project.command("rollback")
+    for stage in STAGES[:-1]:
+        run_stage(project.start(6, attempt="a"), stage)
+    project.run(7)
+    assert run_stage(project.start(6, attempt="a"), "score").scored.model == held
+
+
+def test_labels_dated_by_their_own_time_are_not_learnt_as_the_default(tmp_path):
+    frame = payments()
+    labels = {"path": "frauds.csv", "default": "no"}
+    project = Project(tmp_path, frame.drop(columns="fraud"), labels=labels)
+    frauds = frame[frame["fraud"] == "yes"][["payment", "paid_on", "fraud"]]
+    frauds["paid_on"] = pd.to_datetime(frauds["paid_on"]) + pd.to_timedelta(frauds.index % 2, "D")
+    frauds.to_csv(tmp_path / "frauds.csv", index=False)
+    assert "must be the time of the row" in project.command("run", "--day", day(5)).text
+    assert ledger.live(project.store) is None
+
+
+def test_a_half_labelled_day_is_pointed_out(tmp_path):
+    frame = payments()
+    frame.loc[1500:1749, "fraud"] = None
+    (finding,) = Project(tmp_path, frame).run(5).validated.findings
+    assert f"Labels of {day(4)}: 250 of 500 rows have no label" in finding.message
+
+
+def test_later_days_cannot_choose_the_positive_class(tmp_path):
+    frame = payments().replace({"fraud": {"yes": "red", "no": "blue"}})
+    assert "Name one in positive" in Project(tmp_path, frame, positive=None).command("run").text

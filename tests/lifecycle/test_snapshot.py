@@ -158,3 +158,18 @@ def test_how_the_rows_were_cut_does_not_change_the_model(tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "WAITING_BYTES", 3000)
     cut.run(6)
     pd.testing.assert_frame_equal(whole.scores(6), cut.scores(6), rtol=1e-7)
+
+
+def test_na_beside_a_yes_and_a_no_is_a_missing_label(tmp_path):
+    frame = payments(days=1, rows=1000)
+    frame.loc[::5, "fraud"] = "NA"
+    project = Project.snapshot(tmp_path, frame, positive=None)
+    assert project.run(1).validated.account.accepted == 1000
+    assert set(project.scores(1)["prediction"]) == {"no", "yes"}
+    assert project.scores(1)["in_sample"].sum() == 800
+
+
+def test_three_rows_of_a_third_class_do_not_block_the_model(tmp_path):
+    frame = payments(days=1, rows=200)
+    frame.loc[:2, "fraud"] = "unsure"
+    assert Project.snapshot(tmp_path, frame, positive=None).run(1).fitted.outcome == "promoted"

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 
 def pack(header: str, tables: Iterable[pa.Table]) -> bytes:
     """One row a table, as an Arrow stream, which is read back without decoding its values."""
-    streams = pa.array([memoryview(_stream(table)) for table in tables], pa.large_binary())
+    # Bytes, since pyarrow never frees a memoryview that it builds an array from.
+    streams = pa.array([_stream(table).to_pybytes() for table in tables], pa.large_binary())
     sink = pa.BufferOutputStream()
     packed = pa.table({"arrow_stream": streams}, metadata={"header": header})
     pq.write_table(packed, sink, compression="lz4", use_dictionary=False, write_statistics=False)
