@@ -1,5 +1,6 @@
 """The `nbpipeline` command. Each command imports what it needs only when it runs."""
 
+import atexit
 import gc
 import io
 import sys
@@ -28,6 +29,8 @@ for command in (
 def main() -> None:
     # The large libraries make millions of objects as they load, and none of them is garbage.
     gc.set_threshold(200_000)
+    # Searching them for cycles would also add a second to the exit.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that cannot show a column's name must not end the run.
         sys.stdout.reconfigure(errors="replace")

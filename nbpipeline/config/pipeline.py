@@ -151,7 +151,13 @@ class Pipeline(Settings):
     def store_url(self) -> str:
         """This pipeline's own folder in the store."""
         root = self.locate(self.store) if self.store else os.environ.get(STORE_VARIABLE)
-        return f"{(root or self.locate('store')).rstrip('/')}/{self.name}"
+        return f"{(root or self._default_store()).rstrip('/')}/{self.name}"
+
+    def _default_store(self) -> str:
+        # Airflow scans its DAG folder all day, and a deployment may replace it whole.
+        beside = Path(self.locate("store"))
+        dags = next((folder for folder in beside.parents if folder.name == "dags"), None)
+        return str(dags.parent / ".nbpipeline" / "store" if dags else beside)
 
     @property
     def recipe(self) -> Recipe:

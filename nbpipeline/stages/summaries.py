@@ -1,6 +1,6 @@
 """Merging stored summaries, at a cost that hardly grows with the window.
 
-Days are merged in aligned blocks of 2, 4, 8... days, and each block is kept. Any window is then a
+Days are merged in aligned blocks of 4, 8, 16... days, and each block is kept. Any window is then a
 few blocks, and the order of the merges depends on its days alone, so every run gets the same bits.
 """
 
@@ -24,9 +24,7 @@ def merged(run: Run, files: Iterable[str]) -> Summary:
 
 def merged_days(run: Run, days: Sequence[TrainingDay]) -> Summary:
     """`days` is sorted and not empty."""
-    if len(days) == 1:
-        return merged(run, days[0].summaries)
-    return merged(run, [_block(run, block) for block in _blocks(days)])
+    return merged(run, [file for block in _blocks(days) for file in _files(run, block)])
 
 
 def _blocks(days: Sequence[TrainingDay]) -> Iterator[list[TrainingDay]]:
@@ -38,16 +36,17 @@ def _blocks(days: Sequence[TrainingDay]) -> Iterator[list[TrainingDay]]:
         start += length
 
 
-def _block(run: Run, days: Sequence[TrainingDay]) -> str:
-    if len(days) == 1:
-        return days[0].summaries[0]
+def _files(run: Run, days: Sequence[TrainingDay]) -> list[str]:
+    # Writing a block of two would cost more than it ever saves.
+    if len(days) <= 2:
+        return [file for day in days for file in day.summaries]
 
     def merge_halves() -> _Block:
         # The halves part at the highest bit in which the first and the last day differ.
         bit = (days[0].day.toordinal() ^ days[-1].day.toordinal()).bit_length() - 1
         halves = [[day for day in days if day.day.toordinal() >> bit & 1 == n] for n in (0, 1)]
-        summary = merged(run, [_block(run, half) for half in halves])
+        summary = merged(run, [file for half in halves for file in _files(run, half)])
         return _Block(summary=run.store.put(days[-1].day, summary.to_parquet()))
 
     inputs = fingerprint([day.summaries for day in days])
-    return run.step(days[-1].day, inputs, _Block, merge_halves).summary
+    return [run.step(days[-1].day, inputs, _Block, merge_halves).summary]
