@@ -43,7 +43,9 @@ def test_a_week_of_nights_shows_each_day_and_chart(tmp_path, rows, monkeypatch):
     with pytest.raises(DataError):
         night(write_pipeline(tmp_path, "pay", rows, checks={"min_rows": 5000}), january(7))
     night(pipeline, january(9))
-    promotion.roll_back(pipeline, Store.open(pipeline), day=january(9), now=morning_after(DAY), by="ada")
+    promotion.roll_back(
+        pipeline, Store.open(pipeline), day=january(9), now=morning_after(DAY), by="ada"
+    )
     night(pipeline, january(10))
 
     opened, read = set(), history.run_record
