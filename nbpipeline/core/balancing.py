@@ -78,6 +78,7 @@ def _resampled(summary: Summary, rates: Floats, recipe: Recipe) -> Summary:
     new = Summary.of(fair.table, labels, recipe, weights=weights * redrawn[fair.codes])
     merged = Summary.merge([summary.mapped(summary.classes, np.diag(1.0 - redrawn)), new])
     # The draws of one row are still one observation: holding it out must hold out all of them.
-    sample = replace(fair, copies=np.minimum(draws, observations), weights=weights)
+    spare = fair.spare * ~redrawn[fair.codes]
+    sample = replace(fair, copies=np.minimum(draws, observations), weights=weights, spare=spare)
     rows = np.where(redrawn, np.bincount(sample.codes, sample.copies), summary.rows)
     return replace(merged, rows=rows, reservoir=sample.take(np.flatnonzero(draws)))

@@ -162,12 +162,8 @@ class LabelledDay:
         return _Summarised(summaries=files, class_rows=dict(sorted(class_rows.items())))
 
     def _summary_of(self, rows: pa.Table) -> Summary:
-        pipeline, keys = self.run.pipeline, None
-        if pipeline.id:
-            keys = rows[KEY].to_numpy()
-            if pipeline.dated:
-                # An id may return each day; the sample must not be the same few ids on all days.
-                keys = _rehashed(keys, np.full(len(keys), self.day.toordinal()))
+        pipeline = self.run.pipeline
+        keys = rows[KEY].to_numpy() if pipeline.id else None
         weights = rows[WEIGHT].to_numpy() if WEIGHT in rows.column_names else None
         return Summary.of(rows, rows[LABEL], pipeline.recipe, keys=keys, weights=weights)
 

@@ -11,7 +11,8 @@ from nbpipeline.core.balancing import positive_class
 from nbpipeline.core.binning import Tally, tally, tally_joint
 from nbpipeline.core.settings import MEstimate, Recipe
 from nbpipeline.core.stacking import estimates
-from nbpipeline.core.stacking.estimates import Estimate, Observed
+from nbpipeline.core.stacking.estimates import Estimate, Folds, Observed
+from nbpipeline.core.stacking.groups import FOLDS, without_each
 from nbpipeline.core.stacking.trial import Trial
 from nbpipeline.core.summary import Summary
 from nbpipeline.core.terms.axes import Axis, Bins
@@ -36,7 +37,10 @@ class Column(NamedTuple):
         return TableTerm.within_range(self.axes, self.estimate.evidence, self.estimate.likelihood)
 
     def held_out(self, trial: Trial) -> Floats:
-        return self.estimate.held_out(trial.rows.cells(self.axes), trial.codes, trial.own)
+        cells = trial.rows.cells(self.axes)
+        if trial.groups:
+            return self.estimate.held_out_folds(cells, trial.groups.folds)
+        return self.estimate.held_out(cells, trial.codes, trial.own)
 
 
 class Estimator(NamedTuple):
@@ -92,7 +96,24 @@ class Estimator(NamedTuple):
             squares = totals_by(places, trial.weights * trial.own, own.size).reshape(shape)
             np.divide(squares, sampled, out=own, where=sampled > 0)
             counts = sampled if overflowed else counts
-        return Observed(counts, own)
+        return Observed(counts, own, self._folds(cells.axes, counts, overflowed))
+
+    def _folds(self, axes: tuple[Axis, ...], counts: Floats, overflowed: bool) -> Folds | None:
+        trial, sample, groups = self.trial, self.trial.sample, self.trial.groups
+        if not groups:
+            return None
+        places, spare = trial.rows.cells(axes) * trial.classes + trial.codes, sample.spare
+        if spare.any() and not all(isinstance(axis, Bins) for axis in axes):
+            # A level that a group shows only once is unlikely to be that of its other rows.
+            spare = spare * (groups.together(places, sample.copies) > 1)
+        tested, taken = (
+            totals_by(
+                groups.folds * counts.size + places, amounts, (FOLDS + 1) * counts.size
+            ).reshape(-1, *counts.shape)
+            for amounts in (trial.weights, (sample.weights + spare) / trial.unit[trial.codes])
+        )
+        left = without_each(tested if overflowed else taken, counts)
+        return Folds(np.where(left > 1e-9, left, 0), tested)
 
     def _pseudo_counts(self, cells: int) -> Sequence[float]:
         given = self.recipe.model.smoothing

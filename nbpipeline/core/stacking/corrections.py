@@ -3,6 +3,7 @@
 A cell's correction is a shrunken Newton step, G / (H + shrinkage), where G and H are the summed
 slopes and curvatures of the log likelihood in and around the cell. Taking a row's own part out of
 both sums gives its held-out value, so tables are ranked and weighted without being refitted.
+Rows that come in groups are taken out a fold at a time.
 """
 
 from typing import NamedTuple, Self
@@ -13,6 +14,7 @@ from nbpipeline.core.arrays import Floats, Integers, Mask
 from nbpipeline.core.parallel import kernel
 from nbpipeline.core.stacking.columns import Column
 from nbpipeline.core.stacking.estimates import neighbours
+from nbpipeline.core.stacking.groups import FOLDS, Groups, without_each
 from nbpipeline.core.stacking.trial import Trial
 from nbpipeline.core.stacking.weights import Blend, Outcomes
 from nbpipeline.core.terms.axes import Axis, Bins, Levels
@@ -66,7 +68,7 @@ class Ruler(NamedTuple):
 class Correction(NamedTuple):
     """The best-smoothed table over one or two rulers. Its held-out gain is about z^2 / 2.
 
-    `numerators` and `denominators` are (contrasts, cells).
+    `numerators` and `denominators` are (folds, contrasts, cells). The last fold leaves nothing out.
     """
 
     rulers: tuple[Ruler, ...]
@@ -82,7 +84,7 @@ class Correction(NamedTuple):
 
     @property
     def values(self) -> Floats:
-        return (self.numerators / self.denominators).T
+        return np.asarray(self.numerators[-1] / self.denominators[-1]).T
 
 
 class Residuals(NamedTuple):
@@ -91,11 +93,12 @@ class Residuals(NamedTuple):
     slopes: Floats
     curvatures: Floats
     single: Floats
+    groups: Groups | None
 
     @classmethod
     def of(cls, outcomes: Outcomes, blend: Blend, trial: Trial) -> Self:
         slopes, curvatures = outcomes.slopes(blend).T, outcomes.curvatures(blend).T
-        return cls(slopes.copy(), curvatures.copy(), trial.own / trial.weights)
+        return cls(slopes.copy(), curvatures.copy(), trial.own / trial.weights, trial.groups)
 
     def correction(self, rulers: tuple[Ruler, ...]) -> Correction:
         first, last = rulers[0], rulers[-1]
@@ -103,23 +106,39 @@ class Residuals(NamedTuple):
         if paired := len(rulers) == 2:
             cells = cells * np.uint16(last.axis.size) + last.codes
             live, shape = (live[:, None] * last.live).ravel(), (len(live), last.axis.size)
-        sums = np.zeros((3, len(self.slopes), len(live)))
-        _sum_by_cell(cells, *self, sums)
-        smooth = first.smoothers[:, None] @ sums[:2].reshape(-1, *shape)
+        sums, left = self._sums(cells, len(live))
+        smooth = first.smoothers[:, None] @ left.reshape(-1, *shape)
         if paired:
             smooth = smooth @ last.smoothers[:, None]
         smooth = smooth.reshape(len(smooth), *sums[:2].shape)
-        z, width, shrinkage = _best_smoothing(sums, smooth, live, SHRINKAGES)
-        return Correction(rulers, z, cells, live, smooth[width, 0], smooth[width, 1] + shrinkage)
+        # A row is no longer in the sums that its fold has left.
+        z, width, shrinkage = _best_smoothing(sums, smooth, live * (not self.groups), SHRINKAGES)
+        slopes, curvatures = smooth[width].reshape(2, -1, len(self.slopes), len(live))
+        return Correction(rulers, z, cells, live, slopes, curvatures + shrinkage)
 
     def held_out(self, correction: Correction) -> Floats:
         """(rows, contrasts): the correction's value for each row, had the row not been summed."""
         cells = correction.cells.astype(np.intp)
+        if self.groups:
+            values = correction.numerators / correction.denominators
+            return np.asarray(values[self.groups.folds, :, cells])
         own = correction.live.take(cells) * self.single
-        numerators = correction.numerators.take(cells, axis=1) - self.slopes * own
+        numerators = correction.numerators[0].take(cells, axis=1) - self.slopes * own
         return (
-            numerators / (correction.denominators.take(cells, axis=1) - self.curvatures * own)
+            numerators / (correction.denominators[0].take(cells, axis=1) - self.curvatures * own)
         ).T
+
+    def _sums(self, cells: Integers, size: int) -> tuple[Floats, Floats]:
+        """(3, folds x contrasts, cells) sums, and the first two without each fold."""
+        folds = FOLDS + 1 if self.groups else 1
+        places = self.groups.folds * size + cells if self.groups else cells
+        sums = np.zeros((3, len(self.slopes), folds * size))
+        _sum_by_cell(places, self.slopes, self.curvatures, self.single, sums)
+        if not self.groups:
+            return sums, sums[:2]
+        by_fold = sums.reshape(3, -1, folds, size).swapaxes(1, 2)
+        left = np.array([without_each(each, each.sum(axis=0)) for each in by_fold[:2]])
+        return np.ascontiguousarray(by_fold).reshape(3, -1, size), left
 
 
 def _merged_bins(axis: Bins, masses: Floats) -> Bins:

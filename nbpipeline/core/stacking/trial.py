@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 
 from nbpipeline.core.arrays import Floats, Integers
+from nbpipeline.core.stacking.groups import Groups
 from nbpipeline.core.summary import Summary
+from nbpipeline.core.summary.reservoir import Reservoir
 from nbpipeline.core.terms.axes import Rows
 from nbpipeline.core.text.fitting import TextSample
 
@@ -28,23 +30,41 @@ class Trial:
     own: Floats
     unit: Floats
     observations: Floats
+    sample: Reservoir
+    groups: Groups | None
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
         fair, stands_for = summary.drawn
         codes, each = fair.codes, fair.weights / summary.observations
+        if groups := Groups.of(fair, summary.observations):
+            # A group whose labels always agree is one observation, however many rows it has.
+            others = groups.together(codes, fair.known) - each
+            each = each + groups.stickiness * others * groups.held
         unit = np.bincount(codes, each * stands_for) / np.bincount(codes, stands_for)
         firsts = np.searchsorted(codes, np.arange(len(unit)))
-        thinning = np.maximum.reduceat(stands_for / fair.weights, firsts)
+        thinning = np.maximum.reduceat(stands_for / fair.known, firsts)
         weights = stands_for / (unit * thinning)[codes]
         own = each / unit[codes]
-        return cls(Rows(fair.table), codes, stands_for, weights, own, unit, summary.observations)
+        return cls(
+            Rows(fair.table),
+            codes,
+            stands_for,
+            weights,
+            own,
+            unit,
+            summary.observations,
+            fair,
+            groups,
+        )
 
     @property
     def classes(self) -> int:
         return len(self.unit)
 
     def text(self, column: str) -> TextSample:
-        counted = self.own * self.unit[self.codes] * self.observations
+        rows = voices = self.observations
+        if self.groups:
+            voices = np.where(self.groups.held, rows / self.groups.together(self.codes, rows), rows)
         strings = self.rows.column(column)
-        return TextSample(strings, self.codes, self.stands_for, counted, self.observations)
+        return TextSample(strings, self.codes, self.stands_for, self.sample.weights, rows, voices)

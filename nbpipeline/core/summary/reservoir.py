@@ -4,6 +4,9 @@ A class keeps the distinct rows with the smallest hashes, each with the number o
 that is in the merged sample was in the sample of every part that held it, so that number is exact.
 A very common row would make the sample swing on whether its one hash is small, so it is kept
 whatever its hash, and stands for itself alone.
+
+Rows that share an id are a group, which must be at hand to be held out together. The class takes a
+few rows of each group, in order of the ids' hashes, and then more of each while there is room.
 """
 
 from collections.abc import Sequence
@@ -13,15 +16,23 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, Mask, plain
+from nbpipeline.core.arrays import Floats, Integers, Keys, Mask, plain, ratio, totals_by
+from nbpipeline.core.hashing import mix, row_keys
 
 MOST_ROWS = 1 << 15
 MOST_CELLS = 1 << 23
 FEWEST_CLASS_ROWS = 256
+FEWEST_GROUP_ROWS = 3
+# Up to this many distinct rows are a table of frequencies, however they repeat.
+FEW_ROWS = 64
+# From this many rows for each distinct one, repeats matter.
+LEAST_REPEATS = 1.1
 # A row is common from this share of its class. It is tracked from a far smaller share, so that
 # parts in which it happens to be scarcer still count its copies.
 COMMON_SHARE = 1 / 1024
 TRACKED_SHARE = COMMON_SHARE / 8
+
+_BOOKKEEPING = ("codes", "groups", "keys", "copies", "weights", "spare")
 
 
 class Sample(NamedTuple):
@@ -34,65 +45,88 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reservoir:
-    """Distinct rows in order of class code and key. A row's weight is that of all its copies."""
+    """Distinct rows in order of class code, group and key. A row without an id is its own group.
+
+    A row's weight is that of all its copies. Between them, a group's rows carry as `spare` the
+    weight of its rows that were not kept.
+    """
 
     table: pa.Table
     codes: Integers
+    groups: Keys
     keys: Keys
     copies: Floats
     weights: Floats
+    spare: Floats
 
     @classmethod
     def empty(cls, table: pa.Table) -> Self:
-        none = np.zeros(0)
-        return cls(plain(table[:0]), none.astype(np.int32), none.astype(np.uint64), none, none)
+        none, keys = np.zeros(0), np.zeros(0, np.uint64)
+        return cls(plain(table[:0]), none.astype(np.int32), keys, keys, none, none, none)
 
     @classmethod
     def of(
-        cls, table: pa.Table, codes: Integers, keys: Keys, weights: Floats, rows: Floats
+        cls, table: pa.Table, codes: Integers, hashes: Keys, ids: Keys | None, weights: Floats
     ) -> Self:
-        """`rows` is the number of rows in each class."""
+        rows, groups = np.bincount(codes).astype(float), hashes if ids is None else ids
         limit = _class_limit(len(rows), table.num_columns)
         members = [np.flatnonzero(codes == code) for code in range(len(rows))]
-        near = np.concatenate([own[_candidates(keys[own], limit)] for own in members])
-        ones = np.ones(len(near))
-        found = cls(plain(table.take(near)), codes[near], keys[near], ones, weights[near])
+        near = np.concatenate([own[_candidates(groups[own], limit)] for own in members])
+        keys = hashes[near] if ids is None else mix(hashes[near] + ids[near])
+        table, ones = plain(table.take(near)), np.ones(len(near))
+        found = cls(table, codes[near], groups[near], keys, ones, weights[near], 0 * ones)
         return cls.merge([found], rows)
 
     @classmethod
     def merge(cls, parts: Sequence[Self], rows: Floats) -> Self:
-        codes = np.concatenate([part.codes for part in parts])
-        keys = np.concatenate([part.keys for part in parts])
-        copies = np.concatenate([part.copies for part in parts])
-        weights = np.concatenate([part.weights for part in parts])
-        order = np.argsort(keys)
-        order = order[np.argsort(codes[order].astype(np.uint16), kind="stable")]
-        codes, keys = codes[order], keys[order]
-        starts = np.flatnonzero(_starts_run(keys) | _starts_run(codes))
-        copies, weights = (np.add.reduceat(each[order], starts) for each in (copies, weights))
+        """`rows` is the number of rows in each class."""
+        codes, groups, keys, *amounts = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in _BOOKKEEPING
+        )
+        order = _in_order(codes, groups, keys)
+        starts = _starts_run(keys[order]) | _starts_run(codes[order])
+        firsts, distinct = order[starts], np.empty_like(order)
+        distinct[order] = np.cumsum(starts) - 1
+        copies, weights, spare = (totals_by(distinct, each) for each in amounts)
 
         table = pa.concat_tables([part.table for part in parts])
-        codes, keys = codes[starts], keys[starts]
-        kept = _among_smallest(codes, _class_limit(len(rows), table.num_columns))
+        codes, groups = codes[firsts], groups[firsts]
+        kept = _first_in_line(codes, groups, _class_limit(len(rows), table.num_columns))
         kept |= _reach(copies, rows[codes], TRACKED_SHARE)
-        table = table.take(order[starts[kept]]).combine_chunks()
-        return cls(table, codes[kept], keys[kept], copies[kept], weights[kept])
+        runs = _runs(codes, groups)
+        spare = totals_by(runs, spare + weights * ~kept)[runs[kept]] * _starts_run(runs[kept])
+        table, keys = table.take(firsts[kept]).combine_chunks(), keys[firsts[kept]]
+        return cls(table, codes[kept], groups[kept], keys, copies[kept], weights[kept], spare)
+
+    @property
+    def known(self) -> Floats:
+        """The weight that each row is known to stand for."""
+        return self.weights + self.spare
+
+    def lists_rows_once(self) -> bool:
+        """Whether, like a table of frequencies, it has few rows or hardly any twice in a class."""
+        hashes = row_keys(self.table)
+        lines = len(np.unique(hashes + self.codes.astype(np.uint64)))
+        return len(np.unique(hashes)) <= FEW_ROWS or self.copies.sum() < LEAST_REPEATS * lines
 
     def take(self, rows: Integers) -> Self:
-        codes, keys = self.codes[rows], self.keys[rows]
-        return type(self)(self.table.take(rows), codes, keys, self.copies[rows], self.weights[rows])
+        bookkeeping = (getattr(self, name)[rows] for name in _BOOKKEEPING)
+        return type(self)(self.table.take(rows), *bookkeeping)
 
     def drawn(self, rows: Floats, totals: Floats) -> tuple[Self, Floats]:
         """The fair sample, and its weights raised so that each class's add up to `totals`."""
         common = _reach(self.copies, rows[self.codes], COMMON_SHARE)
         limit = _class_limit(len(rows), self.table.num_columns)
-        kept = common | _among_smallest(self.codes, limit)
-        fair = self if kept.all() else self.take(np.flatnonzero(kept))
-        common = common[kept]
-        certain = np.bincount(fair.codes, fair.weights * common, len(rows))
-        chanced = np.bincount(fair.codes, fair.weights * ~common, len(rows))
+        kept = common | _first_in_line(self.codes, self.groups, limit)
+        runs = _runs(self.codes, self.groups)
+        lost = totals_by(runs, self.spare + self.weights * ~kept)
+        spare = self.weights * ratio(lost, totals_by(runs, self.weights * kept))[runs]
+        fair, common = replace(self, spare=spare), common[kept]
+        fair = fair if kept.all() else fair.take(np.flatnonzero(kept))
+        certain = np.bincount(fair.codes, fair.known * common, len(rows))
+        chanced = np.bincount(fair.codes, fair.known * ~common, len(rows))
         factors = np.maximum((totals - certain) / np.where(chanced > 0, chanced, np.inf), 1)
-        return fair, fair.weights * np.where(common, 1, factors[fair.codes])
+        return fair, fair.known * np.where(common, 1, factors[fair.codes])
 
     def expanded(self, weights: Floats, classes: tuple[str, ...]) -> Sample:
         """With each row repeated for its copies, or for a share of them in a large class."""
@@ -109,12 +143,13 @@ class Reservoir:
         """With class i's rows moved to class j and their weights multiplied by `classes[i, j]`."""
         factors = classes.max(axis=1)[self.codes]
         codes = classes.argmax(axis=1).astype(np.int32)[self.codes]
-        moved = replace(self, codes=codes, weights=self.weights * factors)
+        moved = replace(
+            self, codes=codes, weights=self.weights * factors, spare=self.spare * factors
+        )
         return moved if factors.all() else moved.take(np.flatnonzero(factors))
 
     def to_tables(self) -> tuple[pa.Table, pa.Table]:
-        names = ("codes", "keys", "copies", "weights")
-        return self.table, pa.table({name: getattr(self, name) for name in names})
+        return self.table, pa.table({name: getattr(self, name) for name in _BOOKKEEPING})
 
     @classmethod
     def from_tables(cls, table: pa.Table, bookkeeping: pa.Table) -> Self:
@@ -137,14 +172,32 @@ def _starts_run(values: Keys | Integers) -> Mask:
     return starts
 
 
-def _among_smallest(sorted_codes: Integers, limit: int) -> Mask:
-    smallest = np.ones(len(sorted_codes), bool)
-    smallest[limit:] = sorted_codes[limit:] != sorted_codes[:-limit]
-    return smallest
+def _runs(codes: Integers, groups: Keys) -> Integers:
+    """Each sorted row's number among the groups, counting a group once for each of its classes."""
+    return np.cumsum(_starts_run(codes) | _starts_run(groups)) - 1
+
+
+def _in_order(codes: Integers, groups: Keys, keys: Keys) -> Integers:
+    order = np.argsort(groups)
+    if (_starts_run(keys[order]) & ~_starts_run(groups[order])).any():
+        order = np.argsort(keys)
+        order = order[np.argsort(groups[order], kind="stable")]
+    return order[np.argsort(codes[order].astype(np.uint16), kind="stable")]
+
+
+def _first_in_line(codes: Integers, groups: Keys, limit: int) -> Mask:
+    """Which sorted rows are among their class's first `limit`. More rows only move a row back."""
+    first = np.ones(len(codes), bool)
+    first[limit:] = codes[limit:] != codes[:-limit]
+    if not (starts := _starts_run(codes) | _starts_run(groups)).all():
+        places = np.arange(len(codes))
+        ranks = places - np.maximum.accumulate(places * starts)
+        first[np.lexsort((np.maximum(ranks, FEWEST_GROUP_ROWS - 1), codes))] = first.copy()
+    return first
 
 
 def _candidates(keys: Keys, limit: int) -> Mask:
-    """Which of one class's rows its reservoir will keep, found without moving any."""
+    """Which of one class's rows its reservoir may keep, found without moving any."""
     if len(keys) <= limit:
         return np.ones(len(keys), bool)
     distinct, copies = np.unique(keys, return_counts=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.core.arrays import Floats, Integers, Keys, encoded, numbers, totals_by
-from nbpipeline.core.hashing import mix, row_keys
+from nbpipeline.core.hashing import row_keys
 from nbpipeline.core.parallel import map_items, map_rows
 from nbpipeline.core.results import Result
 from nbpipeline.core.settings import Feature, Method, Recipe
@@ -74,7 +74,7 @@ class Summary:
         keys: Keys | None = None,
         weights: Floats | None = None,
     ) -> Self:
-        """Rows without a label or with weight zero are left out. `keys` tell equal rows apart."""
+        """Rows without a label or with weight zero are left out. `keys` are the ids' hashes."""
         table = _features(table, recipe)
         weights = _checked_weights(weights, len(table))
         known = pc.is_valid(labels).to_numpy(zero_copy_only=False) & (weights > 0)
@@ -94,11 +94,9 @@ class Summary:
             group: CellCounts.of(table.select(group), codes, weights, len(classes))
             for group in recipe.joints()
         }
-        # An id may recur with other values, so it cannot stand for the row by itself.
         hashes = np.concatenate(map_rows(lambda a, b: row_keys(table[a:b]), len(table), 1 << 18))
-        hashes = hashes if keys is None else mix(hashes + keys)
         rows = np.bincount(codes).astype(float)
-        reservoir = Reservoir.of(table, codes, hashes, weights, rows)
+        reservoir = Reservoir.of(table, codes, hashes, keys, weights)
         return cls(classes, rows, totals_by(codes, weights), reservoir, columns, joints)
 
     @classmethod
@@ -142,17 +140,17 @@ class Summary:
 
     @cached_property
     def observations(self) -> Floats:
-        """How many separate observations each of the `drawn` rows is.
+        """How many rows each of the `drawn` rows is.
 
-        Whole-number weights count rows, as in a table of frequencies. Fractions, one weight for a
-        whole class and the draws of oversampling say only how much a row matters.
+        Whole-number weights count rows, if this could be a table of frequencies. Fractions, one
+        weight for a whole class and the draws of oversampling say only how much a row matters.
         """
         fair, _ = self.drawn
         each = fair.weights / fair.copies
         varied = ((each[1:] != each[:-1]) & (fair.codes[1:] == fair.codes[:-1])).any()
         resampled = self.balancing is not None and self.balancing.resampled
         frequencies = varied and not resampled and (fair.weights % 1 == 0).all()
-        return fair.weights if frequencies else fair.copies
+        return fair.weights if frequencies and fair.lists_rows_once() else fair.copies
 
     def typical_rows(self, most: int, code: int | None = None) -> Integers:
         """Up to `most` positions in `drawn`, of one class or all, each as often as it is likely."""

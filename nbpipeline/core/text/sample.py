@@ -17,7 +17,8 @@ MOST_COPIES_HELD_OUT = 10
 class TextSample(NamedTuple):
     """Each row is `copies` equal rows, counted with the weight `counted` between them.
 
-    `weights` is what the row stands for once the sampling rate is undone.
+    `weights` is what the row stands for once the sampling rate is undone. `voices` is how many
+    independent observations it is, if fewer than its copies.
     """
 
     strings: Strings
@@ -25,6 +26,7 @@ class TextSample(NamedTuple):
     weights: Floats
     counted: Floats
     copies: Floats | float = 1.0
+    voices: Floats | None = None
 
     def keys(self) -> Keys:
         """A hash of each text. Modulo FOLDS it is the row's fold, which equal texts share."""
@@ -32,8 +34,9 @@ class TextSample(NamedTuple):
 
     def take(self, rows: Integers) -> Self:
         copies = np.broadcast_to(self.copies, len(self.codes))[rows]
+        voices = None if self.voices is None else self.voices[rows]
         strings, codes = self.strings.take(rows), self.codes[rows]
-        return type(self)(strings, codes, self.weights[rows], self.counted[rows], copies)
+        return type(self)(strings, codes, self.weights[rows], self.counted[rows], copies, voices)
 
     def removals(self, classes: int) -> tuple[Floats, Integers]:
         """What leaves the counts when a row is held out: weight by class, and documents.
@@ -46,6 +49,7 @@ class TextSample(NamedTuple):
         np.add.at(together, texts, own)
         copies = np.broadcast_to(self.copies, len(texts))
         documents = np.bincount(texts, copies).astype(np.int64)[texts]
-        few = documents <= MOST_COPIES_HELD_OUT
+        voices = np.bincount(texts, copies if self.voices is None else self.voices)
+        few = voices[texts] <= MOST_COPIES_HELD_OUT
         weights = np.where(few[:, None], together[texts], own / copies[:, None])
         return weights, np.where(few, documents, 1)
