@@ -17,6 +17,7 @@ from nbpipeline.errors import DataError
 
 # Strings are text when most are distinct and hold several words, or a run of Chinese.
 _WORDY = r"\S\s+\S+\s+\S|\p{Han}{5}"
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _CONVERSION_ERRORS = (
     pa.ArrowInvalid,
     pa.ArrowTypeError,
@@ -81,6 +82,18 @@ def typed_table(table: pa.Table, features: Mapping[str, Feature]) -> pa.Table:
     return pa.table(columns, names)
 
 
+def spelt_like(column: Any, known: Any) -> Any:
+    """If the `known` levels are truth values, the column with its own spelt as they are."""
+    spellings = {_TRUTHS.get(level.lower()): level for level in known[:3].to_pylist()}
+    if None in spellings or len(spellings) != len(known):
+        return column
+    levels, positions = encoded(column)
+    spelt = [spellings.get(_TRUTHS.get(str(level).lower()), level) for level in levels.to_pylist()]
+    if spelt == levels.to_pylist():
+        return column
+    return pa.array([*spelt, None], pa.string()).take(positions)
+
+
 def _arrow(column: Any) -> Any:
     if isinstance(column, pa.ChunkedArray):
         return column
@@ -116,7 +129,8 @@ def _numbers(column: Any) -> Any:
         column = column.cast(column.type.value_type)
     if _is_string(column.type):
         trimmed = pc.utf8_trim_whitespace(column.cast(pa.string()))
-        column = pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+        words = pc.index_in(pc.ascii_lower(trimmed), pa.array(["", "false", "true"]))
+        column = pc.if_else(words.is_valid(), pa.array([None, "0", "1"]).take(words), trimmed)
     elif pa.types.is_temporal(column.type):
         return _seconds(column)
     return column.cast(pa.float64(), safe=False)

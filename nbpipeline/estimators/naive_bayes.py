@@ -20,6 +20,7 @@ from nbpipeline.core.model import Model
 from nbpipeline.core.results import Dependence, Stability
 from nbpipeline.core.settings import Feature, Recipe
 from nbpipeline.core.summary import Summary
+from nbpipeline.core.summary.levels import LevelCounts
 from nbpipeline.core.transforms import Choice
 from nbpipeline.errors import DataError
 from nbpipeline.estimators import frames, labels, parameters
@@ -187,7 +188,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         found, names = labels.read(y, raw)
         known = labels.union(found, classes, getattr(self, "classes_", None))
         features = parameters.features(self.features, raw, self.method) if first else self.features_
-        table = frames.typed_table(raw if first else self._aligned(raw, named), features)
+        table = frames.typed_table(raw, features) if first else self._as_learnt(raw, named)
         recipe = parameters.recipe(self.get_params(deep=False), features, known)
         summary = Summary.of(table, names, recipe, weights=weights)
         if not summary.classes:
@@ -211,7 +212,18 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
 
     def _table(self, X: Any) -> pa.Table:
         check_is_fitted(self)
-        return frames.typed_table(self._aligned(*frames.raw_table(X)), self.features_)
+        return self._as_learnt(*frames.raw_table(X))
+
+    def _as_learnt(self, raw: pa.Table, named: bool) -> pa.Table:
+        """In the types of the first rows. True may come as 1, and 1 as True."""
+        table = frames.typed_table(self._aligned(raw, named), self.features_)
+        columns = [
+            frames.spelt_like(table[name], counts.levels)
+            if isinstance(counts, LevelCounts)
+            else table[name]
+            for name, counts in self.summary_.columns.items()
+        ]
+        return pa.table(columns, list(self.summary_.columns))
 
     def _aligned(self, raw: pa.Table, named: bool) -> pa.Table:
         """Columns are matched by name where both sides have names, and otherwise by position."""

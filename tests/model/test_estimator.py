@@ -158,3 +158,26 @@ def test_a_wrong_parameter_is_explained(settings, message):
 def test_missing_labels_are_refused():
     with pytest.raises(DataError, match="row 1"):
         NaiveBayes().fit(X[:3], ["a", None, "b"])
+
+
+TRUTHS = {
+    "bool": lambda flags: flags,
+    "int": lambda flags: flags.astype(int),
+    "float": lambda flags: flags.astype(float),
+    "category": lambda flags: pd.Categorical(flags.astype(int)),
+    "words": lambda flags: flags.astype(str),
+    "mixed": lambda flags: np.array([True if flag else 0 for flag in flags], object),
+}
+
+
+@pytest.mark.parametrize("later", TRUTHS)
+@pytest.mark.parametrize("first", TRUTHS)
+def test_true_and_one_are_the_same_value(first, later):
+    flags, y = np.arange(200) % 2 == 0, np.arange(200) % 10 % 4 == 0
+    before, after = (pd.DataFrame({"flag": TRUTHS[name](flags)}) for name in (first, later))
+    model = NaiveBayes().fit(before, y)
+    expected = model.predict_proba(before)
+    assert expected[0, 1] > 0.5 > expected[1, 1]
+    np.testing.assert_array_equal(model.predict_proba(after), expected)
+    twice = NaiveBayes().fit(before, y).partial_fit(before, y).predict_proba(before)
+    np.testing.assert_array_equal(model.partial_fit(after, y).predict_proba(before), twice)
