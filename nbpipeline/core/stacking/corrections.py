@@ -124,9 +124,8 @@ class Residuals(NamedTuple):
             return np.asarray(values[self.groups.folds, :, cells])
         own = correction.live.take(cells) * self.single
         numerators = correction.numerators[0].take(cells, axis=1) - self.slopes * own
-        return (
-            numerators / (correction.denominators[0].take(cells, axis=1) - self.curvatures * own)
-        ).T
+        denominators = correction.denominators[0].take(cells, axis=1) - self.curvatures * own
+        return np.asarray(numerators / denominators).T
 
     def _sums(self, cells: Integers, size: int) -> tuple[Floats, Floats]:
         """(3, folds x contrasts, cells) sums, and the first two without each fold."""
