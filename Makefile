@@ -21,7 +21,7 @@ test-all: lint
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 # H2O and Spark need Java, and get an environment of their own.
@@ -29,7 +29,7 @@ bench: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[bench]"
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
 	$(BIN)/uv pip install --quiet --python .venv-peers --compile-bytecode h2o pyspark numpy pandas
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(PARTS)
 
 constraints: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --all-extras --no-header --no-annotate \

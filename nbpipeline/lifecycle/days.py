@@ -13,6 +13,7 @@ from nbpipeline.errors import (
     DataError,
     NoModelError,
     NoRowsError,
+    PassingError,
     PipelineError,
 )
 from nbpipeline.stages.run import Run, needed
@@ -84,7 +85,9 @@ def run_day(run: Run, before_stage: Callable[[Stage], object] = lambda stage: No
             try:
                 _attempt(run, stage)
             except Exception as error:
-                if not (stage in TRAINING and run.live and ledger.live(run.store)):
+                # After a passing fault, such as a full disk, a retry is better than a fallback.
+                lasting = stage in TRAINING and not isinstance(error, PassingError)
+                if not (lasting and run.live and ledger.live(run.store)):
                     raise
                 broken = error
             if run.live and stage == "fit" and not (stored and stored.fitted):

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sqlalchemy import create_engine, text
 
 from nbpipeline.errors import PassingError, StoreError
 from nbpipeline.store import history, ledger, models
+from nbpipeline.store.records import Revision
 from nbpipeline.store.revisions import PUBLISHED
 from tests.pipelines import Project, day, payments
 
@@ -98,6 +100,28 @@ def test_a_disk_that_fills_up(before, after, tmp_path):
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.services
+def test_a_sql_connection_dropped_in_mid_read(before, after, tmp_path, postgres_url):
+    engine, project = create_engine(postgres_url), copy_of(before, tmp_path)
+    project.frame.to_sql("survival", engine, index=False)
+
+    def serve(rows):
+        with engine.begin() as database:
+            database.execute(text(f"CREATE OR REPLACE VIEW served AS {rows}"))
+
+    project.configure(source={"sql": "SELECT * FROM served ORDER BY 1", "url": postgres_url})
+    serve("SELECT * FROM survival")
+    project.run(4)
+    cut = "CASE WHEN payment = 'p002300' THEN pg_terminate_backend(pg_backend_pid()) ELSE true END"
+    serve(f"SELECT * FROM survival WHERE {cut}")
+    with pytest.raises(PassingError):
+        project.run(5)
+    assert readable(project) == readable(before)
+    serve("SELECT * FROM survival")
+    project.run(5)
+    assert readable(project) == pytest.approx(readable(after), abs=1e-9)
+
+
 def damage(path, seed):
     data = bytearray(path.read_bytes())
     middle = len(data) // 2
@@ -139,8 +163,6 @@ def test_a_damaged_live_model_is_trained_again(after, tmp_path):
 def test_rows_that_the_source_no_longer_has_are_named(after, tmp_path):
     project = copy_of(after, tmp_path)
     record = history.run_record(project.store, day(5), "live")
-    from nbpipeline.store.records import Revision
-
     (part,) = project.store.read(record.ingested.rows[day(5)], Revision).parts
     damage(project.root / part.file, 0)
     project.save(project.frame.assign(age=project.frame["age"] + 1))
