@@ -1,9 +1,6 @@
 """From a summary to a model. Every fit, in memory or of a night's window, goes through here."""
 
-from functools import cache
-
 import numpy as np
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from nbpipeline.core import textbook, transforms
 from nbpipeline.core.arrays import Floats, ratio
@@ -11,6 +8,7 @@ from nbpipeline.core.balancing import balance, positive_class
 from nbpipeline.core.likelihoods import IMPOSSIBLE
 from nbpipeline.core.model import AnyTerm, Model
 from nbpipeline.core.normality import MOST_VALUES
+from nbpipeline.core.parallel import one_blas_thread
 from nbpipeline.core.settings import Recipe
 from nbpipeline.core.stacking.columns import Estimator
 from nbpipeline.core.stacking.default import default_terms
@@ -66,8 +64,7 @@ def fit(balanced: Summary, choices: dict[str, Choice], recipe: Recipe) -> Model:
     estimator = Estimator(balanced, choices, recipe, Trial.of(balanced))
     typical = Rows(balanced.drawn[0].table.take(balanced.typical_rows(TYPICAL_ROWS)))
     if recipe.model.method == "default":
-        # The products are small, so BLAS's own threads would only spin and fight other tasks.
-        with _native_threads().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             terms, intercept = default_terms(estimator, _groups(recipe))
         terms, left = _absorb(terms, intercept - np.log(_shares(balanced.totals)), typical)
         prior += left
@@ -82,11 +79,6 @@ def fit(balanced: Summary, choices: dict[str, Choice], recipe: Recipe) -> Model:
         decision_weights=raised,
         terms=tuple(term.changed(effect=term.effect_on(typical)) for term in terms),
     )
-
-
-@cache
-def _native_threads() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _groups(recipe: Recipe) -> list[tuple[str, ...]]:

@@ -7,11 +7,12 @@ it hangs the processes that Airflow forks.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache, cached_property, update_wrapper
 from typing import Any, TypeVar, cast
 
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 BLOCK_ROWS = 65_536
 
@@ -57,6 +58,16 @@ def kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """A kernel whose sums may be regrouped into vector lanes. NaN and infinity keep their rules."""
     return cast(Function, _Kernel(function, {"reassoc", "contract"}))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our matrix products are small, so BLAS's threads would only spin and fight other tasks."""
+    return cast(AbstractContextManager[object], _native_pools().limit(limits=1, user_api="blas"))
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 @cache

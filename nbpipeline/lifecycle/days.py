@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TypeVar, get_args
 
 from nbpipeline.config import Pipeline
+from nbpipeline.core.parallel import one_blas_thread
 from nbpipeline.errors import (
     ConfigError,
     DamagedFileError,
@@ -198,7 +199,9 @@ def _perform(run: Run, stage: Stage) -> None:
     # Whatever followed from the earlier result is void until the stage returns the same again.
     _update(run, **dict.fromkeys(list(_RESULTS.values())[STAGES.index(stage) :]))
     # Each Airflow task loads only the libraries of its own stage.
-    result = getattr(import_module(f"nbpipeline.stages.{stage}"), stage)(run)
+    work = getattr(import_module(f"nbpipeline.stages.{stage}"), stage)
+    with one_blas_thread():
+        result = work(run)
     if result == getattr(earlier, _RESULTS[stage]):
         run.record = earlier
     _update(run, **{_RESULTS[stage]: result})
