@@ -5,6 +5,7 @@ few blocks, and the order of the merges depends on its days alone, so every run 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 
 from nbpipeline.core.results import Result
 from nbpipeline.core.summary import Summary
@@ -15,6 +16,13 @@ from nbpipeline.store.records import TrainingDay
 
 class _Block(Result):
     summary: str
+
+
+def kept(run: Run, day: date, summary: Summary) -> str:
+    """Stores the summary among the day's files."""
+    file = run.store.put(day, summary.to_parquet())
+    run.store.remember(file, Summary.from_parquet, summary)
+    return file
 
 
 def merged(run: Run, files: Iterable[str]) -> Summary:
@@ -46,7 +54,7 @@ def _files(run: Run, days: Sequence[TrainingDay]) -> list[str]:
         bit = (days[0].day.toordinal() ^ days[-1].day.toordinal()).bit_length() - 1
         halves = [[day for day in days if day.day.toordinal() >> bit & 1 == n] for n in (0, 1)]
         summary = merged(run, [file for half in halves for file in _files(run, half)])
-        return _Block(summary=run.store.put(days[-1].day, summary.to_parquet()))
+        return _Block(summary=kept(run, days[-1].day, summary))
 
     inputs = fingerprint([day.summaries for day in days])
     return [run.step(days[-1].day, inputs, _Block, merge_halves).summary]

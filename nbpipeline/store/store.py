@@ -65,7 +65,7 @@ class Store:
         self._marked = self._check_format()
         # Only what never changes is remembered: records by number, data files by content.
         self._records: dict[str, Result] = {}
-        self._parsed = lru_cache(maxsize=24)(lambda path, parse: parse(self.get(path)))
+        self._parsed: Callable[[str], dict[object, Any]] = lru_cache(maxsize=24)(lambda path: {})
 
     @classmethod
     def open(cls, pipeline: Pipeline) -> Self:
@@ -156,7 +156,13 @@ class Store:
 
     def load(self, path: str, parse: Callable[[bytes], T]) -> T:
         """The parsed file. The few most recent are remembered."""
-        return cast(T, self._parsed(path, parse))
+        if parse not in (known := self._parsed(path)):
+            known[parse] = parse(self.get(path))
+        return cast(T, known[parse])
+
+    def remember(self, path: str, parse: Callable[[bytes], T], parsed: T) -> None:
+        """Spares `load` the reading of a file that was just written."""
+        self._parsed(path)[parse] = parsed
 
     def intact(self, path: str, copy: str | None = None) -> bool:
         """Whether the data file, or else the given copy of it, matches its checksum."""
