@@ -240,3 +240,14 @@ def test_a_text_models_milder_scores_on_new_rows_are_not_drift():
     drifts = monitor.reference.measure(monitor.count(messages(5000)[0]))
     (score,) = (drift for drift in drifts if drift.column is None)
     assert 0.1 < score.distance < score.threshold
+
+
+@pytest.mark.parametrize("common", [0, 0.4])
+def test_levels_too_many_to_count_are_not_drift_in_the_rows_that_were_learnt(common):
+    rng = np.random.default_rng(10)
+    cards, x = rng.integers(0, 400_000, 800_000), rng.standard_normal(800_000)
+    cards[rng.random(len(x)) < common] %= 500
+    log_odds = x + 1.5 * rng.standard_normal(400_000)[cards] - 2
+    table = pa.table({"x": x, "card": pa.array(cards).cast(pa.string())})
+    monitor = Monitor([(table, rng.random(len(x)) < 1 / (1 + np.exp(-log_odds)))])
+    assert not monitor.alerts(table)

@@ -22,6 +22,7 @@ from nbpipeline.core.drift.gauges import MISSING, STRANGE, Gauge, NumberGauge, T
 from nbpipeline.core.model import Model
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.core.summary import Summary
+from nbpipeline.core.summary.levels import LevelCounts
 from nbpipeline.core.terms.words import WordsTerm
 
 # The chance that sampling noise alone makes any column alert on a day.
@@ -38,6 +39,7 @@ _TRAINING_ROWS, _DAY_ROWS = 8_000, 2_000
 # One training row in this many lays out the bins and the others fill them. Bins fit the rows that
 # chose them too well, so a new day would look like drift.
 _LAYOUT_STEP = 4
+_UNSEEN = "\0"
 
 
 class Counts(Result):
@@ -127,7 +129,7 @@ class Reference(Result):
         lays_out = np.arange(len(rows)) % _LAYOUT_STEP == 0
         tables = [rows.filter(lays_out), rows.filter(~lays_out)]
         tables += [_fair_rows(day, _DAY_ROWS) for day in days[-_DAYS:] if day.classes]
-        layout, training, *recent = _scored(model, tables)
+        layout, training, *recent = _scored(model, summary, tables)
 
         gauges: list[tuple[str | None, Gauge]] = [(None, NumberGauge.fitted("score", layout[None]))]
         for name, counts in summary.columns.items():
@@ -202,11 +204,23 @@ def _by_name(table: pa.Table, log_odds: Floats) -> dict[str | None, Any]:
     return {None: log_odds, **dict(zip(table.column_names, table.columns, strict=True))}
 
 
-def _scored(model: Model, tables: list[pa.Table]) -> list[dict[str | None, Any]]:
+def _scored(model: Model, summary: Summary, tables: list[pa.Table]) -> list[dict[str | None, Any]]:
     """The tables are small, so they are scored in one call."""
-    log_odds = model.score(pa.concat_tables(tables).combine_chunks(), reasons=0).log_odds
+    rows = _as_if_unsampled(pa.concat_tables(tables).combine_chunks(), summary)
+    log_odds = model.score(rows, reasons=0).log_odds
     parts = np.split(log_odds, np.cumsum([len(table) for table in tables[:-1]]))
     return [_by_name(table, part) for table, part in zip(tables, parts, strict=True)]
+
+
+def _as_if_unsampled(rows: pa.Table, summary: Summary) -> pa.Table:
+    """Of too many levels the model knows only the sample's, so a row must not bring its own."""
+    for name, counts in summary.columns.items():
+        if isinstance(counts, LevelCounts) and counts.overflowed:
+            levels, sampled = pc.value_counts(summary.drawn[0].table[name].drop_null()).flatten()
+            alone = pc.is_in(rows[name], levels.filter(pc.equal(sampled, 1)))
+            column = pc.if_else(alone, _UNSEEN, rows[name])
+            rows = rows.set_column(rows.column_names.index(name), name, column)
+    return rows
 
 
 def _weights(model: Model) -> dict[str | None, float]:
