@@ -10,7 +10,7 @@ from nbpipeline.cli.terminal import figure, labelled, near, say, table
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Quality
 from nbpipeline.lifecycle.days import STAGES
-from nbpipeline.lifecycle.headlines import headline, span
+from nbpipeline.lifecycle.headlines import by_class, headline, span
 from nbpipeline.store import Store, history, models
 from nbpipeline.store.records import DayQuality, ModelVersion, RunRecord, Stage
 
@@ -45,8 +45,7 @@ def show_outcome(store: Store, record: RunRecord) -> None:
     published = history.publication(store, record.day)
     assert published
     say()
-    predicted = ", ".join(f"{count:,} {label}" for label, count in published.predictions.items())
-    labelled("Predicted", predicted)
+    labelled("Predicted", by_class(published.predictions, ","))
     show_oddities(published.oddities)
     for drift in published.drift:
         if drift.alert:

@@ -66,5 +66,10 @@ def _transformed(transformed: Transformed) -> list[str]:
 
 def _shares(rows: Mapping[str, float]) -> str:
     total = sum(rows.values())
-    shown = [f"{count / total:.1%} {label}" for label, count in list(rows.items())[:6]]
-    return " / ".join(shown + ["..."] * (len(rows) > len(shown)))
+    return by_class({label: count / total for label, count in rows.items()}, ".1%")
+
+
+def by_class(amounts: Mapping[str, float], style: str) -> str:
+    """The first few classes. They are quoted, since a class may itself be a number."""
+    shown = [f"{amount:{style}} {label!r}" for label, amount in list(amounts.items())[:6]]
+    return " / ".join(shown + ["..."] * (len(amounts) > len(shown)))
