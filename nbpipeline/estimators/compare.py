@@ -13,6 +13,7 @@ from nbpipeline.core.hashing import row_keys
 from nbpipeline.core.metrics import quality
 from nbpipeline.core.results import Quality
 from nbpipeline.core.settings import Family, Feature, Method, ModelSettings, Recipe
+from nbpipeline.core.stacking.groups import inseparable
 from nbpipeline.core.summary import Summary, summary_settings
 from nbpipeline.errors import ConfigError, DataError
 
@@ -89,6 +90,10 @@ def _stratified(rows: _Rows, folds: int) -> Integers:
     for code in np.unique(codes):
         members = shuffled[codes[shuffled] == code]
         places[members] = np.arange(len(members)) % folds
+    hashes = row_keys(rows.table)
+    copies = shuffled[inseparable(rows.table, rows.labels, hashes)[shuffled]]
+    _, firsts, originals = np.unique(hashes[copies], return_index=True, return_inverse=True)
+    places[copies] = places[copies[firsts]][originals]
     return places
 
 

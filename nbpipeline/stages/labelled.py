@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from nbpipeline.checks.suite import check_settings
 from nbpipeline.core.hashing import row_keys
 from nbpipeline.core.results import Result
+from nbpipeline.core.stacking.groups import inseparable
 from nbpipeline.core.summary import Summary, summary_settings
 from nbpipeline.sources.columns import LABEL, WEIGHT
 from nbpipeline.stages.inspection import Inspection
 from nbpipeline.stages.overlap import overlapped
 from nbpipeline.stages.parts import stored_keys
 from nbpipeline.stages.run import Run
+from nbpipeline.stages.summaries import kept
 from nbpipeline.store import fingerprint
 from nbpipeline.store.records import Finding, Revision, TrainingDay
 from nbpipeline.store.tables import KEY
@@ -110,8 +112,8 @@ class LabelledDay:
             merged = [Summary.merge(pair) for pair in pairs] or summaries
             class_rows.update(counts)
         findings = (*day.label_findings, *self._unlabelled(account.accepted, class_rows.total()))
-        kept = dict(self._keep(merged, class_rows))
-        return day.model_copy(update={**kept, "label_findings": findings})
+        stored = dict(self._keep(merged, class_rows))
+        return day.model_copy(update={**stored, "label_findings": findings})
 
     def _stray_labels(self) -> tuple[list[Finding], str | None]:
         """The finding on labels whose id is in no row, and the refusal if they may be misdated."""
@@ -158,7 +160,7 @@ class LabelledDay:
         )
 
     def _keep(self, summaries: list[Summary], class_rows: dict[str, int]) -> _Summarised:
-        files = tuple(self.run.store.put(self.day, summary.to_parquet()) for summary in summaries)
+        files = tuple(kept(self.run, self.day, summary) for summary in summaries)
         return _Summarised(summaries=files, class_rows=dict(sorted(class_rows.items())))
 
     def _summary_of(self, rows: pa.Table) -> Summary:
@@ -170,8 +172,10 @@ class LabelledDay:
     def _folds(self, rows: pa.Table) -> list[pa.Table]:
         if self.run.pipeline.dated:
             return [rows]
-        keys = rows[KEY].to_numpy()
-        copies = np.zeros(len(keys), np.int64) if self.run.pipeline.id else _nth_copy(keys)
+        keys, copies = rows[KEY].to_numpy(), np.zeros(len(rows), np.int64)
+        if not self.run.pipeline.id:
+            features = rows.select(list(self.run.pipeline.recipe.features))
+            copies = _nth_copy(keys) * ~inseparable(features, rows[LABEL], keys)
         fold = _rehashed(keys, copies) % np.uint64(FOLDS)
         if self.read <= CROSS_VALIDATED_ROWS:
             return [rows.filter(fold == number) for number in range(FOLDS)]

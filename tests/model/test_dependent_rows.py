@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss
@@ -10,6 +11,7 @@ from nbpipeline import NaiveBayes
 from nbpipeline.core.fitting import train
 from nbpipeline.core.hashing import mix
 from nbpipeline.core.summary import Summary, reservoir
+from nbpipeline.estimators.compare import compare
 from nbpipeline.store import ledger, models
 from tests.model.tables import recipe_of, summary_of, table_of
 from tests.pipelines import Project, day
@@ -193,3 +195,30 @@ def test_a_table_of_frequencies_is_learnt_as_its_rows_are(columns, levels, certa
     found = NaiveBayes().fit(table[list(frame)], table["y"], table["count"]).predict_proba(frame)
     assert np.abs(found[:, 1] - truth).mean() < 0.03
     np.testing.assert_allclose(found, NaiveBayes().fit(frame, y).predict_proba(frame), atol=1e-6)
+
+
+def held_out_auc(folder, frame, y):
+    features = {name: feature.type for name, feature in recipe_of(frame).features.items()}
+    rows = frame.assign(fraud=np.where(y, "yes", "no"))
+    project = Project.snapshot(folder, rows, id=None, features=features)
+    return models.version(project.store, project.run(1).fitted.candidate).quality.auc
+
+
+def test_copies_do_not_flatter_a_snapshots_held_out_figures(tmp_path):
+    frame, y = customers(1000, seed=8)
+    once = held_out_auc(tmp_path / "once", frame, y)
+    copied = held_out_auc(tmp_path / "copied", pd.concat([frame] * 5), np.tile(y, 5))
+    assert copied == pytest.approx(once, abs=0.005)
+
+
+def test_equal_rows_that_are_no_copies_are_tested_on_one_another(tmp_path):
+    shops = np.random.default_rng(0).integers(0, 300, 6000)
+    frame = pd.DataFrame({"shop": [f"S{shop}" for shop in shops]})
+    assert held_out_auc(tmp_path, frame, shops % 4 == 0) > 0.99
+
+
+def test_copies_do_not_flatter_a_comparison():
+    frame, _ = customers(600, seed=9)
+    luck = np.random.default_rng(0).choice(["no", "yes"], len(frame))
+    table, labels = table_of(pd.concat([frame] * 5)), pa.array(np.tile(luck, 5))
+    assert max(each.auc for each in compare(table, labels, recipe_of(frame)) if each.auc) < 0.56

@@ -4,12 +4,12 @@ They are the rows of one id, or else equal rows that are too many to be a coinci
 are such groups, evidence is tested on folds of whole groups instead of on single rows.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, Mask, totals_by
+from nbpipeline.core.arrays import Floats, Integers, Keys, Mask, encoded, totals_by
 from nbpipeline.core.hashing import mix, row_keys
 from nbpipeline.core.summary.reservoir import FEW_ROWS, LEAST_REPEATS, Reservoir
 from nbpipeline.core.text.sample import MOST_COPIES_HELD_OUT
@@ -61,6 +61,22 @@ class Groups(NamedTuple):
     def together(self, places: Integers, amounts: Floats) -> Floats:
         """For each row, the sum of the amounts of its group's rows in the same class or cell."""
         return _together(self.members, places, amounts)
+
+
+def inseparable(table: pa.Table, labels: Any, hashes: Keys) -> Mask:
+    """The rows that must share a test fold with their equals, because those are mere copies.
+
+    Equal rows that were observed separately, as in a table of a few categories, may be parted.
+    """
+    ones = np.ones(len(hashes))
+    if not len(hashes) or not _repeat(hashes, ones):
+        return np.zeros(len(hashes), bool)
+    _, codes = np.unique(encoded(labels)[1], return_inverse=True)
+    rows = totals_by(codes, ones)
+    sample, _ = Reservoir.of(table, codes, hashes, None, ones).drawn(rows, rows)
+    if not (groups := Groups.of(sample, sample.copies)):
+        return np.zeros(len(hashes), bool)
+    return np.isin(hashes, sample.keys[~groups.held], invert=True)
 
 
 def without_each(by_fold: Floats, whole: Floats) -> Floats:
