@@ -1,6 +1,7 @@
 """Seconds to build each page from a year of history: python -m benchmarks.pages [COLUMNS]
 
 Two nights really run, and their records are copied to each of the 363 days before them.
+NBPIPELINE_STORE may name an empty bucket to keep them in.
 """
 
 import sys
@@ -34,7 +35,7 @@ def two_nights(folder, columns):
     dates = pd.date_range(end=LAST, periods=DAYS).repeat(ROWS_A_DAY)
     rows.assign(id=rows.index, date=dates, y=labels).to_parquet(folder / "rows.parquet")
     file = folder / "year.yaml"
-    file.write_text("{name: year, source: rows.parquet, target: y, id: id, time: date, store: .}")
+    file.write_text("{name: year, source: rows.parquet, target: y, id: id, time: date}")
     pipeline = load_pipeline(file)
     for day in (LAST - timedelta(days=1), LAST):
         days.run_day(days.start(pipeline, day, now=NOW))
@@ -64,7 +65,8 @@ def main(columns):
             "run tab": lambda: page("day", run=run_of(pipeline, LAST, "live", Question())),
             "row look-up": lambda: page("day", run=run_of(pipeline, LAST, "live", row)),
         }.items():
-            print(f"{name:12} {median_seconds(build):5.2f} s {len(build()) / 1000:6.0f} kB")
+            first, then = median_seconds(build, 0), median_seconds(build)
+            print(f"{name:12} first {first:5.2f} s, then {then:5.2f} s")
 
 
 if __name__ == "__main__":
