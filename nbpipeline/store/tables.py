@@ -69,7 +69,8 @@ def published_scores(store: Store, published: Publication) -> Iterator[pa.Table]
     if not store.intact(published.file):
         raise store.damaged(scores_path(published.day))
     with store.files.open(published.file) as source:
-        file = pq.ParquetFile(source)
+        # An Arrow thread that still holds a Python file at exit aborts (apache/arrow#34314).
+        file = pq.ParquetFile(source, pre_buffer=False)
         for group in range(file.num_row_groups):
-            table = file.read_row_group(group)
+            table = file.read_row_group(group, use_threads=False)
             yield table.add_column(1, "day", pa.repeat(pa.scalar(published.day), len(table)))
