@@ -37,12 +37,25 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def opened(file: Path) -> tuple["Pipeline", "Store"]:
+def opened(file: Path, out: Path | None = None) -> tuple["Pipeline", "Store"]:
     from nbpipeline.config import load_pipeline
     from nbpipeline.store import Store
 
     pipeline = load_pipeline(file)
+    if out:
+        _spare_inputs(pipeline, out)
     return pipeline, Store.open(pipeline)
+
+
+def _spare_inputs(pipeline: "Pipeline", out: Path) -> None:
+    """Refuses to write over the pipeline file or its data, or where it would pass for its data."""
+    from nbpipeline.errors import ConfigError
+    from nbpipeline.sources.files import would_find
+
+    paths = (source.path for source in (pipeline.source, pipeline.labels) if source)
+    locations = [str(pipeline.file), *(pipeline.locate(path) for path in paths if path)]
+    if any(would_find(location, out) for location in locations):
+        raise ConfigError(f"{out} is among what {pipeline.name} reads. Name another file with -o.")
 
 
 def write_text(out: Path, text: str) -> None:

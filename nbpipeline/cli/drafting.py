@@ -38,7 +38,10 @@ def init(
     """
     from nbpipeline.cli.terminal import say
     from nbpipeline.sources.draft import draft
+    from nbpipeline.sources.files import would_find
 
+    if would_find(data, out):
+        raise ConfigError(f"{out} is the data itself. Name the pipeline file with -o.")
     if out.exists() and not force:
         raise ConfigError(f"{out} exists already. Name another file, or pass --force.")
     text = draft(

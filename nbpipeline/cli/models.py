@@ -163,7 +163,7 @@ def export(
     from nbpipeline.delivery.sql import export_sql
     from nbpipeline.stages.scoring import Scorer
 
-    pipeline, store = opened(file)
+    pipeline, store = opened(file, out)
     scorer = Scorer.live(pipeline, store)
     text = export_sql(scorer.model, scorer.pipeline, sql, table or pipeline.name)
     write_text(out, text) if out else print(text)
@@ -181,6 +181,7 @@ def prune(
 
     from nbpipeline.cli.terminal import say
     from nbpipeline.lifecycle import retention
+    from nbpipeline.report.wording import counted
 
     pipeline, store = opened(file)
     pruning = retention.plan(pipeline, store, rows=rows)
@@ -189,5 +190,5 @@ def prune(
     if not pruning.paths:
         say("Nothing is both past the retention and unneeded.")
         return
-    files = f"{len(pruning.paths):,} files ({decimal(pruning.size)}) from before {pruning.before}"
-    say(f"{'Would remove' if dry_run else 'Removed'} {files}.")
+    files = f"{counted(len(pruning.paths), 'file')} ({decimal(pruning.size)})"
+    say(f"{'Would remove' if dry_run else 'Removed'} {files} from before {pruning.before}.")

@@ -26,7 +26,7 @@ def score(
     if Path(data).resolve() == out.resolve():
         raise ConfigError(f"The scores would replace {data} itself. Name another file with -o.")
     quarantine = out.with_name(f"{out.stem}.quarantine.csv")
-    scoring = TableScoring(opened(file)[0], data)
+    scoring = TableScoring(opened(file, out)[0], data)
     try:
         say(account_line(scoring.write(out, quarantine)))
     finally:
@@ -49,7 +49,7 @@ def scores(
     from nbpipeline.store import history
     from nbpipeline.store.tables import published_scores
 
-    _, store = opened(file)
+    _, store = opened(file, out)
     published = [one for one in history.publications(store, first) if one.day <= (last or one.day)]
     if not published:
         days = history.published_days(store)
@@ -98,5 +98,5 @@ def report(file: File, out: Out) -> None:
     from nbpipeline.cli.terminal import say
     from nbpipeline.report.standalone import render
 
-    write_text(out, render(opened(file)[0], now()))
+    write_text(out, render(opened(file, out)[0], now()))
     say(f"Wrote {out}.")

@@ -4,6 +4,7 @@ import bz2
 import glob
 import gzip
 import lzma
+import os
 import re
 import zipfile
 import zlib
@@ -11,12 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
 import fsspec
 import pyarrow as pa
+from fsspec.utils import glob_translate
 
 from nbpipeline.errors import ConfigError, DataError, PassingError, PipelineError
 from nbpipeline.sources.patterns import any_day, days_in
@@ -124,6 +126,17 @@ def find(location: str) -> list[File]:
         for file, details in sorted(found.items())
         if details["size"] and _is_data(file.removeprefix(root))
     ]
+
+
+def would_find(location: str, file: Path) -> bool:
+    """Whether a local file, once written, would be one of those at `location`."""
+    if "://" in location:
+        return False
+    place, file = os.path.realpath(location), file.resolve()
+    paths = list(map(str, (file, *file.parents))) if _is_data(file.name) else []
+    if any_day(place) != place:
+        return bool(days_in(paths, place))
+    return place in (str(file), *paths) or any(map(re.compile(glob_translate(place)).match, paths))
 
 
 def days_of(pattern: str) -> list[date]:
