@@ -11,7 +11,7 @@ def headline(record: RunRecord, stage: Stage) -> list[str]:
     if stage == "ingest" and record.ingested:
         labelled = len(record.ingested.labels)
         also = f", with labels for {_days(labelled)}" if labelled else ""
-        return [f"Stored the rows of {record.day}{also}.", *record.ingested.notes]
+        return [f"The store has the rows of {record.day}{also}.", *record.ingested.notes]
     if stage == "validate" and record.validated:
         return _validated(record.validated)
     if stage == "transform" and record.transformed:
@@ -49,7 +49,8 @@ def _validated(validated: Validated) -> list[str]:
 
 def _finding(finding: Finding) -> str:
     rows = f" ({finding.rows:,} row{'s' * (finding.rows > 1)})" if finding.rows else ""
-    return f"{finding.severity.capitalize()}: {finding.message}{rows}"
+    kind = "quarantined" if finding.severity == "error" and finding.rows else finding.severity
+    return f"{kind.capitalize()}: {finding.message}{rows}"
 
 
 def _transformed(transformed: Transformed) -> list[str]:

@@ -72,9 +72,11 @@ def choose_classes(pipeline: Pipeline, labels: Counter[str]) -> tuple[str, ...]:
             classes.append(pipeline.positive)
     if len(classes) < 2:
         found = f"only the value {classes[0]!r}" if classes else "no values"
+        remedy = "Check the column, or list the classes to come in classes."
+        if classes and pipeline.labels and pipeline.labels.default is None:
+            remedy = "If the rows that labels leaves out have the other, name it in labels.default."
         raise DataError(
-            f"The target {pipeline.target!r} has {found}, and a model needs two classes. "
-            "Check the column, or list the classes to come in classes."
+            f"The target {pipeline.target!r} has {found}, and a model needs two classes. {remedy}"
         )
     return tuple(sorted(classes))
 

@@ -145,6 +145,8 @@ class _Draft:
     def _roles(self) -> Iterator[str]:
         if self._id:
             yield line("id", self._id, "" if self._given.id else "differs in every row")
+        elif ids := self._guessed("id"):
+            yield disabled("id", ids[0], "to name each score, if it is unique within a day")
         if self._time:
             span = f"{self._days[0]} to {self._days[-1]}" if self._days else ""
             yield line("time", self._time, span)

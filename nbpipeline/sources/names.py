@@ -57,4 +57,6 @@ class Names:
             )
         else:
             hint = suggest(name, self.columns)
+            if role == TARGET:
+                hint += " If it is in another table, name that in the pipeline file's labels."
         return DataError(f"{self._table} has no column {name!r} ({role}). {hint}")

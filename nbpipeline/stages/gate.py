@@ -116,9 +116,8 @@ def _compare(run: Run, candidate: ModelVersion, live: ModelVersion) -> _Comparis
         sample.weights,
     )
     worse = gap.z > BEYOND_NOISE and gap.a > gap.b * (1 + run.pipeline.gate.tolerance)
-    verdict = (
-        "worse beyond noise" if worse else "better" if gap.a < gap.b else "as good, within noise"
-    )
+    better = gap.z < -BEYOND_NOISE
+    verdict = "worse beyond noise" if worse else "better" if better else "about as good"
     return _Comparison(
         worse,
         f"On {unseen}, which neither learnt from, its log loss is {gap.a:.4f} against "

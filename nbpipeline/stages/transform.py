@@ -79,15 +79,18 @@ def _held_out(run: Run, days: Sequence[TrainingDay]) -> Sequence[TrainingDay]:
 def _obstacle(run: Run, learnt: Sequence[TrainingDay]) -> str | None:
     pipeline = run.pipeline
     if pipeline.dated and not learnt:
+        delay = f" (label_delay is {pipeline.label_delay}d)" if pipeline.label_delay else ""
         return (
-            f"Fewer than two days up to {run.last_mature_day} have labelled rows. "
+            f"Fewer than two days up to {run.last_mature_day}{delay} have labelled rows. "
             "A model needs one to learn from and one to be tested on."
         )
     if _scarcer_class_rows(run, learnt) >= pipeline.gate.min_rows:
         return None
     rows = _class_rows(learnt)
     found = ", ".join(f"{rows[label]:,} of {label!r}" for label in (pipeline.classes or ())[:10])
+    unmatched = pipeline.labels and len(rows) < 2
+    hint = " Check that the ids in labels are spelt as in the source." if unmatched else ""
     return (
         f"The training rows hold {found}. "
-        f"A model needs {pipeline.gate.min_rows} of each class (gate.min_rows)."
+        f"A model needs {pipeline.gate.min_rows} of each class (gate.min_rows).{hint}"
     )
