@@ -11,6 +11,7 @@ from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Quality
 from nbpipeline.lifecycle.days import STAGES
 from nbpipeline.lifecycle.headlines import by_class, headline, span
+from nbpipeline.report.health import run_verdict
 from nbpipeline.store import Store, history, models
 from nbpipeline.store.records import DayQuality, ModelVersion, RunRecord, Stage
 
@@ -28,7 +29,7 @@ def show_run(pipeline: Pipeline, day: date) -> None:
     say(f"\n{pipeline.name}, {day}", "bold")
     for stage in STAGES:
         show_stage(record, stage)
-    show_outcome(store, record)
+    show_outcome(pipeline, store, record)
 
 
 def show_stage(record: RunRecord, stage: Stage) -> None:
@@ -36,7 +37,7 @@ def show_stage(record: RunRecord, stage: Stage) -> None:
         labelled("" if index else stage, line)
 
 
-def show_outcome(store: Store, record: RunRecord) -> None:
+def show_outcome(pipeline: Pipeline, store: Store, record: RunRecord) -> None:
     if not (record.scored and record.scored.model):
         return
     version = models.version(store, record.scored.model)
@@ -47,9 +48,8 @@ def show_outcome(store: Store, record: RunRecord) -> None:
     say()
     labelled("Predicted", by_class(published.predictions, ","))
     show_oddities(published.oddities)
-    for drift in published.drift:
-        if drift.alert:
-            labelled("Drift", drift.description, "yellow")
+    for alert in run_verdict(pipeline, store, record).alerts:
+        labelled("Alert", f"{alert.kind.capitalize()}: {alert.message}", "yellow")
     if record.validated and record.validated.quarantine:
         labelled("Bad rows", near(store.location(record.validated.quarantine)))
     labelled("Scores", near(store.location(history.scores_path(record.day))))

@@ -56,7 +56,7 @@ def run(
     if record.scored and record.scored.outcome == "no model":
         raise NoModelError(f"No model could have scored {day}. {record.scored.reason}")
     show_stage(record, "score")
-    show_outcome(store, record)
+    show_outcome(pipeline, store, record)
 
 
 def newest_day(pipeline: "Pipeline", store: "Store") -> date:
@@ -131,6 +131,9 @@ def restate(
     file: File,
     first: First,
     last: Annotated[date | None, day_option("--to", "The last day; --from by default.")] = None,
+    drop_missing: Annotated[
+        bool, typer.Option("--drop-missing", help="Stop using the days that the source has lost.")
+    ] = False,
 ) -> None:
     """Read late or corrected days again, and list the scores that this makes stale."""
     from itertools import groupby
@@ -142,17 +145,25 @@ def restate(
     from nbpipeline.stages import ingest
     from nbpipeline.store import history
 
+    def runs(days: list[date]) -> list[list[date]]:
+        adjacent = groupby(enumerate(days), key=lambda item: item[1].toordinal() - item[0])
+        return [[day for _, day in group] for _, group in adjacent]
+
     def spans(days: list[date]) -> str:
-        runs = groupby(enumerate(days), key=lambda item: item[1].toordinal() - item[0])
-        return ", ".join(span([day for _, day in group]) for _, group in runs)
+        return ", ".join(map(span, runs(days)))
 
     pipeline, store = opened(file)
     if not pipeline.dated:
         raise ConfigError(f"{file} is a snapshot, which every run reads afresh. Use `run`.")
     days = days_between(first, last or first)
-    changed = ingest.restate(start(pipeline, days[-1], now=now(), backfill=True), days)
-    labelled("Restated", spans(changed) or "Nothing: the source holds what was stored.")
+    current = start(pipeline, days[-1], now=now(), backfill=True)
+    changed, missing = ingest.restate(current, days, drop_missing=drop_missing)
+    labelled("Restated", spans(changed) or "Nothing has changed.")
+    if missing:
+        kept = "What was stored stays in use, unless you pass --drop-missing."
+        labelled("Missing", f"{spans(missing)}: no longer in the source. {kept}", "yellow")
     if stale := history.stale_days(store):
         labelled("Stale", spans(stale), "yellow")
         say("Those scores stay as published. To replace them:")
-        say(f"nbpipeline backfill {file} --from {stale[0]} --to {stale[-1]} --overwrite")
+        for each in runs(stale):
+            say(f"nbpipeline backfill {file} --from {each[0]} --to {each[-1]} --overwrite")

@@ -14,14 +14,24 @@ from nbpipeline.store import Store, history, models
 from nbpipeline.store.records import DayQuality, Publication, RunRecord
 
 Level = Literal["bad", "warning", "none", "good"]
+Kind = Literal[
+    "failed run",
+    "missed deadline",
+    "drift",
+    "falling quality",
+    "stale model",
+    "stuck labels",
+    "too good",
+]
 
 QUALITY_SPAN = timedelta(weeks=9)
 NAMED_COLUMNS = 5
+TOO_GOOD_AUC = 0.999
 
 
 @dataclass(frozen=True)
 class Alert:
-    kind: Literal["failed run", "missed deadline", "drift", "falling quality", "stale model"]
+    kind: Kind
     message: str
 
 
@@ -139,6 +149,8 @@ def _doubts(
         _drift(published),
         _falling_quality(pipeline, store, record.day),
         _stale_model(pipeline, store, record, published),
+        _stuck_labels(record),
+        _too_good(pipeline, store, published),
     )
     return [alert for alert in found if alert]
 
@@ -181,4 +193,24 @@ def _stale_model(
         "stale model",
         f"Model {published.model} is {wording.counted(age, 'day')} old; "
         f"alerts.stale_after allows {pipeline.alerts.stale_after}.{why}",
+    )
+
+
+def _stuck_labels(record: RunRecord) -> Alert | None:
+    window = record.validated.window if record.validated else ()
+    if not (window and window[-1].labels_stuck):
+        return None
+    newest = window[-1]
+    return Alert("stuck labels", f"{wording.day(newest.day)} is left out. {newest.refusal}")
+
+
+def _too_good(pipeline: Pipeline, store: Store, published: Publication) -> Alert | None:
+    """Without `features`, nobody has said that the columns are known when a row is scored."""
+    version = models.version(store, published.model)
+    if pipeline.features or (version.quality.auc or 0) < TOO_GOOD_AUC:
+        return None
+    return Alert(
+        "too good",
+        f"The AUC is {wording.decimal(version.quality.auc)}, so {version.terms[0].name} may give "
+        "the target away. List the columns that are known in advance under features.",
     )

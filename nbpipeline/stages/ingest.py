@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from nbpipeline.errors import ConfigError, DataError, DataNotReadyError, NoRowsError
 from nbpipeline.sources.files import shown
@@ -18,11 +19,17 @@ from nbpipeline.store.revisions import ROWS
 SETTLED_AFTER = timedelta(days=7)
 
 
+class Restated(NamedTuple):
+    changed: list[date]
+    # Stored days that the source no longer has, and that stay as they were.
+    missing: list[date]
+
+
 def ingest(run: Run) -> Ingested:
     if not run.pipeline.dated:
         return _ingest_snapshot(run)
-    if run.restate:
-        restate(run, [run.day])
+    if run.restate and restate(run, [run.day]).missing:
+        raise DataError(f"The source no longer has {run.day}. Restore it, or run without restate.")
     rows, labels, window = Reading.of_rows(run), Reading.of_labels(run), window_days(run)
     if run.scores and _worth_reading_again(run, rows):
         _commit(rows, [run.day], restate=True)
@@ -34,6 +41,7 @@ def ingest(run: Run) -> Ingested:
     if run.scores and run.day not in row_paths:
         raise run.memory.absent.get((ROWS.folder, run.day)) or _no_rows(run, rows.notes)
     with_rows = [day for day in window if day in row_paths or not run.pipeline.id]
+    _read_stuck_labels_again(labels, with_rows)
     label_paths = catch_up(labels, with_rows)
     notes = list(dict.fromkeys(rows.notes + labels.notes))[-5:]
     if run.last_mature_day in row_paths.keys() - label_paths.keys():
@@ -102,23 +110,38 @@ def _read_what_can_be(
     return read, faults
 
 
-def restate(run: Run, days: Collection[date]) -> list[date]:
-    """Reads the days again, with any labels that a past run could use. Returns what changed."""
+def restate(run: Run, days: Collection[date], *, drop_missing: bool = False) -> Restated:
+    """Reads the days again, with any labels that a past run could use."""
     newest = max(history.published_days(run.store), default=run.day)
     used_until = newest - timedelta(days=1 + run.pipeline.label_delay)
     changed: set[date] = set()
+    missing: set[date] = set()
     for reading in (Reading.of_rows(run), Reading.of_labels(run)):
         before = reading.log.newest_paths(run.store)
         due = [day for day in days if reading.log is ROWS or day in before or day <= used_until]
         after = _commit(reading, due, restate=True)
         for gone in before.keys() & set(due) - after.keys():
-            after[gone] = reading.commit(reading.nothing(gone), restate=True)
+            if drop_missing:
+                after[gone] = reading.commit(reading.nothing(gone), restate=True)
+            elif _content(run, before[gone]):
+                missing.add(gone)
         if after:
             begin_no_later_than(run.pipeline, run.store, min(after))
         changed |= {day for day, path in after.items() if path != before.get(day)}
     for day in changed:
         run.store.files.remove(history.quality_path(day))
-    return sorted(changed)
+    return Restated(sorted(changed), sorted(missing))
+
+
+def _read_stuck_labels_again(labels: Reading, days: Collection[date]) -> None:
+    """The last live run left those days out, and their feed may have caught up since."""
+    store = labels.run.store
+    if labels.run.live and (night := history.newest_live_day(store)):
+        record = history.run_record(store, night, "live")
+        window = record.validated.window if record and record.validated else ()
+        with suppress(DataError):
+            stuck = [one.day for one in window if one.labels_stuck and one.day in days]
+            _commit(labels, stuck, restate=True)
 
 
 def _content(run: Run, path: str) -> str:

@@ -12,6 +12,7 @@ from nbpipeline.sources.columns import ID, LABEL, PROBLEM, WEIGHT
 from nbpipeline.stages.inspection import REASON, Inspection
 from nbpipeline.stages.labelled import LabelledDay, training_settings
 from nbpipeline.stages.run import Run, needed
+from nbpipeline.stages.stuck_labels import without_stuck_days
 from nbpipeline.stages.summaries import merged
 from nbpipeline.store import fingerprint
 from nbpipeline.store.records import Account, Finding, Revision, TrainingDay, Validated
@@ -32,7 +33,7 @@ def validate(run: Run) -> Validated:
     if validated.refusal:
         return validated
     settings = training_settings(run)
-    window = tuple(day.summarised(settings) for day in labelled_days(run))
+    window = without_stuck_days([day.summarised(settings) for day in labelled_days(run)])
     usable = [day for day in window if day.class_rows]
     notes = [f"{day.day} is left out of training: {day.refusal}" for day in window if day.refusal]
     return validated.model_copy(

@@ -34,6 +34,9 @@ class Revision(Result):
         return sum(part.read for part in self.parts)
 
 
+LABELS_COMPLETE = "labels are complete"
+
+
 class Finding(Result):
     """One expectation that did not hold. An error quarantines its rows, or stops the run."""
 
@@ -63,6 +66,10 @@ class TrainingDay(Result):
     label_findings: tuple[Finding, ...]
     # Why the day is left out of training.
     refusal: str | None
+
+    @property
+    def labels_stuck(self) -> bool:
+        return any(finding.check == LABELS_COMPLETE for finding in self.label_findings)
 
 
 class Ingested(Result):

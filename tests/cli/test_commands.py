@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nbpipeline.sources.files import would_find
 from tests.pipelines import EXAMPLES, Project, command, day, payments
 
 
@@ -177,3 +178,46 @@ def test_init_heeds_the_zone_that_the_times_carry(tmp_path, as_text, drafted):
     frame.assign(paid_on=times.astype(str) if as_text else times).to_parquet(tmp_path / "p.parquet")
     options = ("--target", "fraud", "--time", "paid_on", "-o", tmp_path / "p.yaml")
     assert drafted in command("init", tmp_path / "p.parquet", *options).text
+
+
+@pytest.mark.parametrize("name", ["payments.parquet", "fraud.yaml"])
+@pytest.mark.parametrize(
+    "words", [["scores"], ["report"], ["export", "--sql", "duckdb"], ["score", "other.csv"]]
+)
+def test_no_output_replaces_what_the_pipeline_reads(project, words, name):
+    before = (project.folder / name).read_bytes()
+    output = project.command(*words, "-o", project.folder / name)
+    assert (output.code, (project.folder / name).read_bytes()) == (1, before)
+    assert "is among what fraud reads" in output.text
+
+
+def test_init_never_replaces_the_data(project):
+    data = project.folder / "payments.parquet"
+    assert "data itself" in command("init", data, "--target", "fraud", "-o", data, "--force").text
+
+
+@pytest.mark.parametrize(
+    ("source", "out", "found"),
+    [
+        ("in/*.csv", "in/scores.csv", True),
+        ("in/*.csv", "in/scores.parquet", False),
+        ("in", "in/deep/scores.csv", True),
+        ("in", "in/fraud.yaml", False),
+        ("in", "inner/scores.csv", False),
+        ("a [1].csv", "a [1].csv", True),
+        ("{day:%Y%m%d}.csv", "20260301.csv", True),
+        ("{day:%Y%m%d}.csv", "scores.csv", False),
+        ("day={day}", "day=2026-03-01/scores.csv", True),
+    ],
+)
+def test_an_output_that_would_pass_for_data_is_known(tmp_path, source, out, found):
+    assert would_find(str(tmp_path / source), tmp_path / out) == found
+
+
+def test_a_column_that_gives_the_target_away_alerts_until_features_are_listed(tmp_path):
+    frame = payments(days=1, rows=1500)
+    frame["refund"] = frame["amount"].where(frame["fraud"] == "yes")
+    project = Project.snapshot(tmp_path, frame, features=None)
+    assert "refund may give the target away" in project.command("run").text
+    project.configure(features={"refund": "number"})
+    assert "Alert" not in project.command("run").text

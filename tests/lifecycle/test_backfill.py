@@ -1,10 +1,12 @@
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from nbpipeline.errors import DataError
 from nbpipeline.store import history, ledger, models
 from nbpipeline.store.revisions import PUBLISHED
 from tests.pipelines import Project, day, payments
@@ -116,7 +118,8 @@ def test_one_model_marks_exactly_the_rows_that_it_learnt_from(tmp_path):
 
 def test_a_day_whose_model_fails_is_scored_by_the_latest_that_passes(tmp_path):
     frame = payments()
-    frame.loc[frame["paid_on"] == day(6), "fraud"] = "no"
+    turned = frame["fraud"].map({"yes": "no", "no": "yes"})
+    frame.loc[frame["paid_on"] == day(6), "fraud"] = turned
     project = Project(tmp_path, frame)
     project.backfill([7])
     assert project.scores(7)["model"][0].startswith(str(day(6)))
@@ -154,3 +157,27 @@ def test_a_snapshot_is_replayed_only_from_what_was_stored(tmp_path):
     project = Project.snapshot(tmp_path)
     project.run(2)
     assert project.backfill([1, 2]) == {day(1): "no rows", day(2): "kept"}
+
+
+def test_restating_keeps_the_days_that_the_source_has_lost_unless_told_to_drop_them(tmp_path):
+    project = Project(tmp_path)
+    learnt = project.run(7).transformed.learnt_days
+    project.save(project.frame[project.frame["paid_on"] > day(2)])
+    output = project.command("restate", "--from", day(1), "--to", day(6))
+    assert f"Missing   {day(1)} to {day(2)}: no longer in the source" in output.text
+    assert project.run(7).transformed.learnt_days == learnt
+    with pytest.raises(DataError, match="no longer has"):
+        project.run(2, restate=True)
+
+    project.command("restate", "--from", day(1), "--to", day(6), "--drop-missing")
+    assert project.run(7).transformed.learnt_days == learnt[2:]
+
+
+def test_restating_suggests_replacing_only_the_stale_days(tmp_path):
+    project = Project(tmp_path, payments(days=10), window="2d")
+    project.backfill(range(3, 11))
+    project.frame.loc[project.frame["paid_on"].isin([day(1), day(8)]), "amount"] *= 2
+    project.save(project.frame)
+    text = project.command("restate", "--from", day(1), "--to", day(8)).text
+    spans = re.findall(r"--from (\S+) --to (\S+) --overwrite", text)
+    assert spans == [(str(day(3)), str(day(3))), (str(day(8)), str(day(10)))]

@@ -102,7 +102,7 @@ def test_restating_a_day_that_came_or_went_lists_the_stale_days(tmp_path, arrive
     project = Project(tmp_path, without(frame, 4) if arrives else frame)
     project.backfill([6, 7])
     project.save(frame if arrives else without(frame, 4))
-    project.command("restate", "--from", day(4))
+    project.command("restate", "--from", day(4), "--drop-missing")
     assert history.stale_days(project.store) == [day(6), day(7)]
     project.backfill([6, 7])
     assert history.stale_days(project.store) == []
