@@ -1,0 +1,66 @@
+"""One night on tables of other shapes, and in Airflow: `python -m benchmarks.shapes`."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from datetime import date, timedelta
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.pipelines import cold, pipeline_file
+from benchmarks.reference import reference_table
+from nbpipeline.airflow.local import LocalAirflow
+
+
+def tables() -> Iterator[tuple[str, pd.DataFrame, str]]:
+    """Each with its description, and further lines for its pipeline file."""
+    random = np.random.default_rng(0)
+
+    def outcomes(log_odds: np.ndarray) -> np.ndarray:
+        return log_odds + random.logistic(size=len(log_odds)) > 2
+
+    yield "5,000 rows of the reference table", reference_table(5_000), ""
+    yield "2 million rows of it", reference_table(2_000_000), ""
+
+    wide = pd.DataFrame(random.normal(size=(100_000, 1_000))).add_prefix("x")
+    target = outcomes(wide.iloc[:, :10].sum(axis=1).to_numpy() / 2)
+    yield "100,000 rows of 1,000 numbers", wide.assign(target=target), ""
+
+    target = random.integers(0, 50, 1_000_000)
+    values = random.normal(size=(len(target), 20)) + 0.6 * random.normal(size=(50, 20))[target]
+    frame = pd.DataFrame(values).add_prefix("x").assign(target=target)
+    yield "1 million rows of 20 numbers, 50 classes", frame, ""
+
+    cards, amount = random.integers(0, 1_000_000, 3_000_000), random.normal(size=3_000_000)
+    target = outcomes(amount + random.normal(size=1_000_000)[cards])
+    frame = pd.DataFrame({"amount": amount, "card": cards.astype(str), "target": target})
+    yield "3 million rows, 1 million levels", frame, "features: {amount: number, card: category}"
+
+
+def in_airflow(file: Path, folder: Path) -> float:
+    """From the trigger to the run's success, in a running Airflow on SQLite."""
+    airflow = LocalAirflow(folder / "airflow")
+    settings = {"NBPIPELINE_STORE": os.fspath(folder / "store")}
+    with airflow.running([file], 0, settings) as client:
+        began, run = perf_counter(), client.trigger(file.stem, date.today() - timedelta(days=1))
+        airflow.wait_for(lambda: client.get(run)["state"] == "success", "finish the run")
+        return perf_counter() - began
+
+
+def main() -> None:
+    print("| table | `run` | its peak memory | in Airflow |\n|---|--:|--:|--:|")
+    for description, frame, extra in tables():
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            frame.to_parquet(folder / "rows.parquet")
+            file = pipeline_file(folder, "shape", "rows.parquet", f"schedule: null\n{extra}")
+            seconds, peak = cold("run", file, folder=folder)
+            figures = f"{seconds:.1f} s | {peak / 1e9:.1f} GB | {in_airflow(file, folder):.0f} s"
+            print(f"| {description} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
