@@ -9,6 +9,7 @@ from scipy import special, stats
 from nbpipeline.core.fitting import choose_transforms, train
 from nbpipeline.core.summary import Summary, levels, reservoir, summary_settings
 from nbpipeline.core.summary.summary import BUCKETS
+from nbpipeline.core.transforms import Transform
 from nbpipeline.errors import DataError
 from tests.model.tables import mixed, recipe_of, summary_of, table_of
 
@@ -185,3 +186,12 @@ def test_settings_name_only_what_changes_the_counts():
     assert settings(features={"age": {"window": 2}}) != settings()
     assert settings(features={"calls": "category"}) != settings()
     assert settings(model={"joint": [["plan", "side"]]}) != settings()
+
+
+def test_a_wide_table_has_coarser_buckets_and_the_same_moments():
+    random = np.random.default_rng(0)
+    frame, y = pd.DataFrame(random.lognormal(size=(3000, 600))).add_prefix("x"), np.zeros(3000, int)
+    summary = merged_at_random(frame, y, recipe_of(frame), seed=0, parts=2)
+    assert sum(len(each.keys) for each in summary.columns.values()) <= 2**19
+    moments = Transform().moments(summary.distribution("x7", "0"))
+    assert moments == pytest.approx((frame["x7"].mean(), frame["x7"].var(ddof=0)), rel=1e-12)

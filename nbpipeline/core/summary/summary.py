@@ -13,7 +13,7 @@ from nbpipeline.core.arrays import Floats, Integers, Keys, encoded, numbers, tot
 from nbpipeline.core.hashing import row_keys
 from nbpipeline.core.parallel import map_items, map_rows
 from nbpipeline.core.results import Result
-from nbpipeline.core.settings import Feature, Method, Recipe
+from nbpipeline.core.settings import Feature, Recipe
 from nbpipeline.core.summary import packing
 from nbpipeline.core.summary.cells import CellCounts
 from nbpipeline.core.summary.histogram import Histogram
@@ -24,6 +24,8 @@ from nbpipeline.core.text.plan import counting_plan
 from nbpipeline.errors import DataError
 
 BUCKETS = 2048
+# A wide table's columns share this many, or each batch's summary would outgrow the batch.
+ALL_BUCKETS, FEWEST_BUCKETS = 1 << 19, 512
 # A closed window counts the rows on either side of an edge, so it needs the values themselves.
 WINDOW_BUCKETS = 32_768
 MOST_CLASSES = 1000
@@ -86,8 +88,7 @@ class Summary:
             return cls((), np.zeros(0), np.zeros(0), Reservoir.empty(table))
 
         def count(name: str) -> Counts:
-            feature, method = recipe.features[name], recipe.model.method
-            return _count(table[name], feature, method, classes, codes, weights)
+            return _count(table[name], recipe.features[name], recipe, classes, codes, weights)
 
         columns = dict(zip(recipe.features, map_items(count, table.column_names), strict=True))
         joints = {
@@ -248,14 +249,15 @@ def summary_settings(recipe: Recipe) -> dict[str, Any]:
     def counted(feature: Feature) -> Any:
         if feature.type == "text":
             return counting_plan(feature, recipe.model.method).model_dump()
-        return _bucket_limit(feature) if feature.type == "number" else feature.type
+        return _bucket_limit(feature, recipe) if feature.type == "number" else feature.type
 
     features = [[name, counted(feature)] for name, feature in recipe.features.items()]
     return {"features": features, "joints": [list(group) for group in recipe.joints()]}
 
 
-def _bucket_limit(feature: Feature) -> int:
-    return WINDOW_BUCKETS if feature.window else BUCKETS
+def _bucket_limit(feature: Feature, recipe: Recipe) -> int:
+    share = max(ALL_BUCKETS // len(recipe.features), FEWEST_BUCKETS)
+    return WINDOW_BUCKETS if feature.window else min(BUCKETS, share)
 
 
 def _features(table: pa.Table, recipe: Recipe) -> pa.Table:
@@ -298,16 +300,18 @@ def _limited(classes: list[str]) -> tuple[str, ...]:
 def _count(
     column: Any,
     feature: Feature,
-    method: Method,
+    recipe: Recipe,
     classes: tuple[str, ...],
     codes: Integers,
     weights: Floats,
 ) -> Counts:
     if feature.type == "number":
-        return Histogram.of(numbers(column), codes, weights, len(classes), _bucket_limit(feature))
+        limit = _bucket_limit(feature, recipe)
+        return Histogram.of(numbers(column), codes, weights, len(classes), limit)
     if feature.type == "category":
         return LevelCounts.of(column, codes, weights, len(classes))
-    return TextCounts.of(column, codes, classes, weights, counting_plan(feature, method))
+    plan = counting_plan(feature, recipe.model.method)
+    return TextCounts.of(column, codes, classes, weights, plan)
 
 
 def _merged(parts: list[Mapping[Any, Any]]) -> dict[Any, Any]:

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
 from nbpipeline.sources.raw import RawTable
 
-_BUFFER_BYTES = 2**20
+# Each column gets a buffer of this size, or its share of the total.
+_BUFFER_BYTES, _ALL_BUFFERS_BYTES = 2**20, 2**26
 _VIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
@@ -40,7 +41,9 @@ class ParquetTable(RawTable):
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
         encoded = list(filter(self._reads_as_dictionary, repetitive))
-        with self._open(metadata=self._metadata, read_dictionary=encoded) as parquet:
+        options = {"metadata": self._metadata, "read_dictionary": encoded}
+        buffer = min(_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(len(columns), 1))
+        with self._open(buffer_size=buffer, **options) as parquet:
             rows = min(batch_rows(len(columns)), self._rows_that_fit())
             yield from map(
                 _without_views, parquet.iter_batches(rows, self.row_groups, list(columns))
@@ -68,7 +71,6 @@ class ParquetTable(RawTable):
         return pq.ParquetFile(
             self._file,
             pre_buffer=False,
-            buffer_size=_BUFFER_BYTES,
             coerce_int96_timestamp_unit="us",
             page_checksum_verification=True,
             **options,
