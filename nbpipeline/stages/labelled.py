@@ -18,6 +18,7 @@ from nbpipeline.core.stacking.groups import inseparable
 from nbpipeline.core.summary import Summary, summary_settings
 from nbpipeline.sources.columns import LABEL, WEIGHT
 from nbpipeline.stages.inspection import Inspection
+from nbpipeline.stages.joining import LabelJoin
 from nbpipeline.stages.overlap import overlapped
 from nbpipeline.stages.parts import stored_keys
 from nbpipeline.stages.run import Run
@@ -184,32 +185,12 @@ class LabelledDay:
     def _labelled(self, index: int) -> pa.Table:
         rows = self._features.accepted(index)
         if self.rows and self.labels:
-            rows = self._joined(rows)
+            rows = self._join.joined(rows, index)
         return rows.filter(rows[LABEL].is_valid()) if rows[LABEL].null_count else rows
 
     @cached_property
-    def _labels_by_key(self) -> pa.Table:
-        """Keys, labels and weights, sorted by key, and a last row for the ids not listed."""
-        inspection, source = self._inspections[1], self.run.pipeline.labels
-        default = pa.scalar(source.default if source else None, pa.string())
-        tables = []
-        for index in inspection.parts:
-            rows = inspection.rows(index)
-            labels = rows[LABEL].cast(pa.string()).fill_null(default)
-            if (passed := inspection.passed(index, rows)) is not None:
-                labels = pc.if_else(passed, labels, None)
-            weights = rows[WEIGHT] if WEIGHT in rows.column_names else np.ones(len(rows))
-            tables.append(pa.table({KEY: rows[KEY], LABEL: labels, WEIGHT: weights}))
-        last_key = np.array([np.iinfo(np.uint64).max], np.uint64)
-        tables.append(pa.table({KEY: last_key, LABEL: pa.repeat(default, 1), WEIGHT: [1.0]}))
-        return pa.concat_tables(tables).sort_by(KEY).combine_chunks()
-
-    def _joined(self, rows: pa.Table) -> pa.Table:
-        known, wanted = self._labels_by_key[KEY].to_numpy(), rows[KEY].to_numpy()
-        places = np.searchsorted(known, wanted)
-        found = self._labels_by_key.take(np.where(known[places] == wanted, places, len(known) - 1))
-        rows = rows.append_column(LABEL, found[LABEL])
-        return rows.append_column(WEIGHT, found[WEIGHT]) if self.run.pipeline.weight else rows
+    def _join(self) -> LabelJoin:
+        return LabelJoin(self._inspections[1])
 
 
 def _rehashed(keys: NDArray[np.uint64], salt: NDArray[np.int64]) -> NDArray[np.uint64]:

@@ -8,6 +8,7 @@ from nbpipeline.errors import ConfigError, DataError, DataNotReadyError, NoModel
 from nbpipeline.lifecycle import promotion
 from nbpipeline.lifecycle.days import STAGES, run_stage
 from nbpipeline.sources import reading
+from nbpipeline.stages import parts
 from nbpipeline.store import history, ledger, models
 from tests.pipelines import NOW, Project, day, payments
 
@@ -252,3 +253,17 @@ def test_a_declined_approval_is_recorded_and_moves_nothing(tmp_path):
     entry = ledger.newest(project.store)
     assert (entry.action, entry.version, entry.live) == ("reject", candidate, live)
     assert history.run_record(project.store, day(5), "live").fitted.outcome == "rejected"
+
+
+@pytest.mark.parametrize("reordered", [False, True])
+def test_labels_find_their_rows_across_a_days_parts(tmp_path, monkeypatch, reordered):
+    whole = Project(tmp_path / "whole")
+    whole.run(5)
+    monkeypatch.setattr(parts, "PART_ROWS", 120)
+    cut = Project(tmp_path / "cut")
+    cut.run(3)
+    if reordered:
+        cut.save(cut.frame.sample(frac=1, random_state=0))
+    cut.run(5)
+    scores = whole.scores(5).merge(cut.scores(5), on="payment")
+    np.testing.assert_allclose(scores["probability_x"], scores["probability_y"], atol=1e-8)
