@@ -43,6 +43,8 @@ def gaussian() -> Iterator[Row]:
     fit, predict = _fit_and_predict("GaussianNB", ours, theirs, X, y, targets=(15, 15))
     yield from (fit, predict)
     yield Row(predict.work, predict.ours, "ONNX Runtime", median_seconds(_onnx(theirs, X)), 4)
+    frame = _table(ROWS)[NUMBERS]
+    yield from _fit_and_predict("GaussianNB on a frame,", ours, theirs, frame, y, targets=(15, 15))
 
 
 def categorical() -> Iterator[Row]:
@@ -54,7 +56,7 @@ def documents() -> Iterator[Row]:
     X, y = _counts(DOCUMENTS)
     for name in COUNT_FAMILIES:
         ours, theirs = getattr(nbpipeline, name)(), getattr(naive_bayes, name)()
-        yield from _fit_and_predict(f"{name}, sparse documents", ours, theirs, X, y, targets=(2, 2))
+        yield from _fit_and_predict(f"{name} on documents,", ours, theirs, X, y, targets=(2, 2))
 
 
 def text() -> Iterator[Row]:

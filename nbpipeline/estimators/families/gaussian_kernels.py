@@ -9,6 +9,23 @@ from nbpipeline.estimators.levels import Codes
 _WEIGHT, _GAPS, _SQUARES, _ORIGIN = range(4)
 
 
+def by_rows(block: Floats) -> Floats:
+    """With each row's cells together. NumPy would take twice as long to turn a frame over."""
+    if block.flags.c_contiguous:
+        return block
+    rows = np.empty(block.shape)
+    _copy(block, rows)
+    return rows
+
+
+@kernel
+def _copy(block: Floats, rows: Floats) -> None:
+    for start in range(0, len(rows), 64):
+        for j in range(rows.shape[1]):
+            for i in range(start, min(start + 64, len(rows))):
+                rows[np.uintp(i), j] = block[np.uintp(i), j]
+
+
 @kernel
 def accumulate(
     block: Floats, codes: Codes, weights: Floats, sums: Floats, extremes: Floats, totals: Floats
