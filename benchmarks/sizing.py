@@ -1,0 +1,69 @@
+"""What a row costs in a large night with ids: `python -m benchmarks.sizing [MILLIONS]`.
+
+Each step runs in a process of its own, as an Airflow task would.
+"""
+
+import resource
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
+from multiprocessing import get_context
+from pathlib import Path
+from time import perf_counter
+
+from benchmarks.pipelines import nth_day, pipeline_file
+from benchmarks.reference import reference_table
+from nbpipeline.config import load_pipeline
+from nbpipeline.lifecycle import days, shards
+
+SHARDED = ("ingest", "validate", "score")
+
+
+def write_days(folder: Path, millions: int) -> None:
+    for day, sizes in enumerate([[100_000]] * 2 + [[1_000_000] * millions] * 2):
+        (files := folder / str(nth_day(day))).mkdir()
+        for number, rows in enumerate(sizes):
+            ids = range(number * rows, (number + 1) * rows)
+            frame = reference_table(rows, 1000 * day + number).assign(id=ids)
+            frame.to_parquet(files / f"{number}.parquet")
+
+
+def step(file: Path, day: int, stage: str, *, as_shard: bool) -> tuple[float, int]:
+    run = days.start(load_pipeline(file), nth_day(day), now=datetime.now(UTC))
+    began = perf_counter()
+    shards.work(run, stage, 0, 1) if as_shard else days.run_stage(run, stage)
+    return perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def apart(work, *arguments, **options):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments, **options).result()
+
+
+def stored_bytes(store: Path) -> int:
+    """Published scores are hard links, which count once."""
+    files = (path.stat() for path in store.rglob("*") if path.is_file())
+    return sum({file.st_ino: file.st_size for file in files}.values())
+
+
+def main(millions: int) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        apart(write_days, folder, millions)
+        file = pipeline_file(folder, "large", "{day}", "id: id\nshards: 2\nstore: store\n")
+        for stage in days.STAGES:
+            apart(step, file, 2, stage, as_shard=False)
+        before = stored_bytes(folder / "store")
+        for stage in days.STAGES:
+            for as_shard in (True, False) if stage in SHARDED else (False,):
+                seconds, peak = apart(step, file, 3, stage, as_shard=as_shard)
+                task = f"{stage}_shard" if as_shard else stage
+                print(f"{task:15}{seconds:6.1f} s {peak / 1e9:5.2f} GB", flush=True)
+        print(
+            f"{(stored_bytes(folder / 'store') - before) / millions / 1e6:.0f} bytes a row stored"
+        )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10)
