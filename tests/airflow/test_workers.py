@@ -85,7 +85,10 @@ class Deployment:
 
     def environment(self, service):
         given = self.services[service]["environment"]
+        # These choose BLAS's kernels, and so the last bits of a model.
+        blas = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
         return {name: value for name, value in given.items() if value is not None} | {
+            **blas,
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": str(self.folder),
             "AIRFLOW_HOME": str(self.folder),
