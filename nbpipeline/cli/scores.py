@@ -2,7 +2,6 @@
 
 import math
 from datetime import date
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -22,9 +21,12 @@ def score(
     from nbpipeline.core.model import added_oddities
     from nbpipeline.lifecycle.headlines import account_line
     from nbpipeline.lifecycle.on_demand import TableScoring
+    from nbpipeline.sources.files import would_find
 
-    if Path(data).resolve() == out.resolve():
-        raise ConfigError(f"The scores would replace {data} itself. Name another file with -o.")
+    if would_find(data, out):
+        raise ConfigError(
+            f"The scores would be written into {data} itself. Name another file with -o."
+        )
     quarantine = out.with_name(f"{out.stem}.quarantine.csv")
     scoring = TableScoring(opened(file, out)[0], data)
     try:
