@@ -173,10 +173,11 @@ class LabelledDay:
     def _folds(self, rows: pa.Table) -> list[pa.Table]:
         if self.run.pipeline.dated:
             return [rows]
-        keys, copies = rows[KEY].to_numpy(), np.zeros(len(rows), np.int64)
-        if not self.run.pipeline.id:
+        keys = rows[KEY].to_numpy()
+        copies = np.zeros(len(keys), np.int64) if self.run.pipeline.id else _nth_copy(keys)
+        if copies.any():
             features = rows.select(list(self.run.pipeline.recipe.features))
-            copies = _nth_copy(keys) * ~inseparable(features, rows[LABEL], keys)
+            copies[inseparable(features, rows[LABEL], keys)] = 0
         fold = _rehashed(keys, copies) % np.uint64(FOLDS)
         if self.read <= CROSS_VALIDATED_ROWS:
             return [rows.filter(fold == number) for number in range(FOLDS)]
