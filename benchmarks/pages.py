@@ -1,7 +1,7 @@
-"""Seconds to build each page from a year of history: python -m benchmarks.pages [COLUMNS]
+"""Seconds to build each page from a year's history: python -m benchmarks.pages [COLUMNS [STORE]]
 
 Two nights really run, and their records are copied to each of the 363 days before them.
-NBPIPELINE_STORE may name an empty bucket to keep them in.
+STORE is an empty bucket's URL; by default they go to a temporary folder.
 """
 
 import sys
@@ -27,7 +27,7 @@ NOW = datetime(2025, 1, 1, 9, tzinfo=UTC)
 ROWS_A_DAY, DAYS = 1000, 6
 
 
-def two_nights(folder, columns):
+def two_nights(folder, columns, store):
     random = np.random.default_rng(0)
     values = random.normal(size=(ROWS_A_DAY * DAYS, columns))
     rows = pd.DataFrame(np.exp(values)).add_prefix("x")
@@ -35,7 +35,8 @@ def two_nights(folder, columns):
     dates = pd.date_range(end=LAST, periods=DAYS).repeat(ROWS_A_DAY)
     rows.assign(id=rows.index, date=dates, y=labels).to_parquet(folder / "rows.parquet")
     file = folder / "year.yaml"
-    file.write_text("{name: year, source: rows.parquet, target: y, id: id, time: date}")
+    keys = f"name: year, source: rows.parquet, target: y, id: id, time: date, store: '{store}'"
+    file.write_text(f"{{{keys}}}")
     pipeline = load_pipeline(file)
     for day in (LAST - timedelta(days=1), LAST):
         days.run_day(days.start(pipeline, day, now=NOW))
@@ -53,9 +54,9 @@ def copy_over_a_year(store):
         ledger.append(store, lambda _: entry)
 
 
-def main(columns):
+def main(columns=40, store="."):
     with tempfile.TemporaryDirectory() as folder:
-        pipeline = two_nights(Path(folder), columns)
+        pipeline = two_nights(Path(folder), int(columns), store)
         copy_over_a_year(Store.open(pipeline))
         row = Question(id=str(ROWS_A_DAY * DAYS - 1))
         page = partial(render_page, root="")
@@ -70,4 +71,4 @@ def main(columns):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 40)
+    main(*sys.argv[1:])
