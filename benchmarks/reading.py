@@ -18,7 +18,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from nbpipeline.config import Pipeline
-from nbpipeline.sources.completion import complete
+from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import read
 
 FORMATS = {

@@ -37,7 +37,7 @@ def init(
     The options from --separator on are needed only where a message asks for one.
     """
     from nbpipeline.cli.terminal import say
-    from nbpipeline.sources.draft import draft
+    from nbpipeline.sources.drafting.draft import draft
     from nbpipeline.sources.files import would_find
 
     if would_find(data, out):

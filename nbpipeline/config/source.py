@@ -7,9 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from nbpipeline.core.settings import Label, Settings
-
-ColumnType = Literal["number", "integer", "text", "time", "boolean"]
-DateOrder = Literal["day-first", "month-first", "year-first", "spreadsheet"]
+from nbpipeline.schema.types import ColumnType, DateOrder
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _DAY_PARAMETER = re.compile(r"(?<![:\w\\]):day(?!\w)")
@@ -22,7 +20,7 @@ class Database(Settings):
     connection: str | None = None
 
 
-class Reading(Settings):
+class ReadOptions(Settings):
     """How a file is written. What is left out is taken from the file, where the file tells."""
 
     separator: str | None = None
@@ -65,7 +63,7 @@ class Reading(Settings):
         return ["null" if word is None else word for word in words]
 
 
-class Source(Reading, Database):
+class Source(ReadOptions, Database):
     path: str | None = None
     sql: str | None = None
 

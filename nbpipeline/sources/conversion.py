@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.core.settings import Kind
-from nbpipeline.sources.cells import as_category, as_id, as_text, dates
+from nbpipeline.schema.cells import as_category, as_id, as_text, dates
+from nbpipeline.schema.labels import as_label
 from nbpipeline.sources.columns import DAY, FILTERED, ID, LABEL, PROBLEM, WEIGHT
-from nbpipeline.sources.labels import as_label
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column, stored_in

@@ -11,9 +11,9 @@ import pyarrow as pa
 from nbpipeline.config import Pipeline
 from nbpipeline.config.source import Source
 from nbpipeline.errors import ConfigError, DataNotReadyError
+from nbpipeline.schema.names import Names, loose
 from nbpipeline.sources import files
 from nbpipeline.sources.formats import open_file
-from nbpipeline.sources.names import Names, loose
 from nbpipeline.sources.patterns import on_day
 from nbpipeline.sources.raw import RawTable
 from nbpipeline.sources.scope import Scope, looks_like_sql

@@ -8,8 +8,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from nbpipeline.config import Pipeline
+from nbpipeline.schema.names import loose
 from nbpipeline.sources.formats.parquet import ParquetTable
-from nbpipeline.sources.names import loose
 from nbpipeline.sources.origins import OpenTable, Origin
 from nbpipeline.sources.scope import Column
 

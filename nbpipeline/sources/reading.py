@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from nbpipeline.config import Pipeline
-from nbpipeline.config.source import Reading, Source
+from nbpipeline.config.source import ReadOptions, Source
 from nbpipeline.errors import DataError
 from nbpipeline.sources import files
 from nbpipeline.sources.conversion import Wanted, raw_rows, typed_batches
@@ -107,7 +107,7 @@ def reading_settings(pipeline: Pipeline, *, features: bool, labels: bool) -> dic
         **pipeline.model_dump(mode="json", include=keys),
         "features": {name: feature.type for name, feature in modelled},
         "reading": source.model_dump(
-            mode="json", include={"sql", *Reading.model_fields}, exclude_defaults=True
+            mode="json", include={"sql", *ReadOptions.model_fields}, exclude_defaults=True
         ),
     }
 

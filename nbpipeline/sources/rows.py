@@ -7,17 +7,17 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.config.source import ColumnType, DateOrder
 from nbpipeline.errors import ConfigError, DataError
-from nbpipeline.sources.cells import as_text, dates, decoded, is_text, readable, without
+from nbpipeline.schema.cells import as_text, dates, decoded, is_text, readable, without
+from nbpipeline.schema.guessing import type_of
+from nbpipeline.schema.names import loose
+from nbpipeline.schema.numbers import Notation
+from nbpipeline.schema.times import as_time, date_order
+from nbpipeline.schema.types import ColumnType, DateOrder
 from nbpipeline.sources.columns import PROBLEM
-from nbpipeline.sources.guessing import type_of
 from nbpipeline.sources.limits import MOST_CELL_BYTES
-from nbpipeline.sources.names import loose
-from nbpipeline.sources.numbers import Notation
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.scope import Column, Computed
-from nbpipeline.sources.times import as_time, date_order
 
 _SHOWN_CHARACTERS = 60
 _NO_DATE = "is not a date (for day numbers such as 45292, set dates: spreadsheet)"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from nbpipeline.sources.names import TARGET, Names, loose
+from nbpipeline.schema.names import TARGET, Names, loose
 
 _SQL = re.compile(r"""[<>=("~]|::|^not |^case | (is|in|i?like|between|and|or) """, re.IGNORECASE)
 

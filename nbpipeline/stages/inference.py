@@ -3,10 +3,10 @@
 from datetime import date
 
 from nbpipeline.config import Pipeline
-from nbpipeline.config.source import ColumnType
 from nbpipeline.core.results import Result
 from nbpipeline.core.settings import Feature
 from nbpipeline.errors import ConfigError
+from nbpipeline.schema.types import ColumnType
 from nbpipeline.sources.reading import available_days
 from nbpipeline.store import Store, fingerprint
 
@@ -51,8 +51,8 @@ def completed(pipeline: Pipeline, store: Store, day: date | None = None) -> Pipe
 
 
 def _infer(pipeline: Pipeline, day: date | None) -> _Inferred:
-    from nbpipeline.sources.classes import named_positive
-    from nbpipeline.sources.completion import complete
+    from nbpipeline.sources.drafting.classes import named_positive
+    from nbpipeline.sources.drafting.completion import complete
 
     whole = complete(pipeline, day)
     classes = whole.classes or ()

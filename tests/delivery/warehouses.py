@@ -15,7 +15,7 @@ from nbpipeline.core.summary import Summary
 from nbpipeline.delivery.quoting import identifier
 from nbpipeline.delivery.sql import export_sql
 from nbpipeline.sources.columns import FILTERED, ID, LABEL, PROBLEM
-from nbpipeline.sources.completion import complete
+from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import read, read_table
 
 DIALECTS = ["duckdb", pytest.param("postgresql", marks=pytest.mark.services)]

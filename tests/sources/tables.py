@@ -7,7 +7,7 @@ from datetime import date
 import pyarrow as pa
 
 from nbpipeline.config import Pipeline
-from nbpipeline.sources.completion import complete
+from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import read
 
 COLUMNS = ["customer_id", "signup", "plan", "country", "balance", "calls", "churn"]

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nbpipeline.errors import DataError, DataNotReadyError
-from nbpipeline.sources.completion import complete
+from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import available_days, pieces, read, reading_settings
 from tests.sources.tables import columns_of, pipeline_of, rows_of, saved
 

@@ -9,7 +9,7 @@ import pytest
 
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.sources import sql
-from nbpipeline.sources.completion import complete
+from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import read, read_table
 from tests.sources.tables import columns_of, pipeline_of, rows_of, saved
 

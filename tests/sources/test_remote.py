@@ -13,7 +13,7 @@ import sqlalchemy
 from nbpipeline.config.source import Database
 from nbpipeline.errors import ConfigError, PassingError
 from nbpipeline.sources import database
-from nbpipeline.sources.completion import complete
+from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import available_days, read
 from tests.services import free_port
 from tests.sources.tables import (

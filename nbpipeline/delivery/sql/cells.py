@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from nbpipeline.config.source import ColumnType
 from nbpipeline.delivery.sql.dialects import DOUBLE, Dialect, number
-from nbpipeline.sources.cells import BLANKS
+from nbpipeline.schema.cells import BLANKS
+from nbpipeline.schema.types import ColumnType
 
 _SPACES = " || ".join(f"chr({code})" for code in (9, 10, 13, 32, 12288))
 _BOOLEAN_WORDS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"), ("1", "0"))

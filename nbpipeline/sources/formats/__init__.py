@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from nbpipeline.config.source import Reading
+from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError
 from nbpipeline.sources.files import File
 from nbpipeline.sources.raw import RawTable
@@ -17,7 +17,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 @contextmanager
-def open_file(file: File, reading: Reading, expected: Collection[str]) -> Iterator[RawTable]:
+def open_file(file: File, reading: ReadOptions, expected: Collection[str]) -> Iterator[RawTable]:
     """The table in a file, whose first bytes tell its format.
 
     `expected` are names that the header should hold; they tell it from the titles above it.

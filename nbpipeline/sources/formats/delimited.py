@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from nbpipeline.config.source import Reading
+from nbpipeline.config.source import ReadOptions
 from nbpipeline.sources.formats.header import (
     TOP_ROWS,
     find_header,
@@ -21,7 +21,7 @@ from nbpipeline.sources.formats.header import (
     without_padding,
 )
 from nbpipeline.sources.formats.lines import Lines, split_lines
-from nbpipeline.sources.formats.records import Dialect, Record
+from nbpipeline.sources.formats.records import CsvDialect, Record
 from nbpipeline.sources.raw import RawTable, batch_of
 
 _SEPARATORS = "\t;|, "
@@ -30,7 +30,7 @@ _SHOWN_CHARACTERS = 200
 
 class DelimitedTable(RawTable):
     def __init__(
-        self, name: str, stream: IO[bytes], reading: Reading, expected: Collection[str]
+        self, name: str, stream: IO[bytes], reading: ReadOptions, expected: Collection[str]
     ) -> None:
         self._lines = Lines(name, stream, reading.encoding)
         top = self._lines.top(reading.skip, TOP_ROWS)
@@ -98,20 +98,20 @@ class DelimitedTable(RawTable):
         return None if cells == width else f"should have {width} cells but has {cells}"
 
 
-def _dialect_of(top: list[str], reading: Reading, expected: Collection[str]) -> Dialect:
+def _dialect_of(top: list[str], reading: ReadOptions, expected: Collection[str]) -> CsvDialect:
     # The sniffers of `csv` and DuckDB both take tab-separated messages for something else.
     separator = reading.separator or max(_SEPARATORS, key=lambda each: _fit(each, top, expected))
     quotes = reading.quotes
     if quotes is None:
-        records = Dialect(separator).records(top[:], iter(()))
+        records = CsvDialect(separator).records(top[:], iter(()))
         bare = separator == "\t" and any(record.bare for record in records)
         quotes = not bare or any('"' in line for line in top[:1]) or '""' in "".join(top)
-    return Dialect(separator, quotes)
+    return CsvDialect(separator, quotes)
 
 
 def _fit(separator: str, top: list[str], expected: Collection[str]) -> tuple[int, ...]:
     """How well the lines split into a table, by criteria in falling order of weight."""
-    records = Dialect(separator).records(top[:], iter(()))
+    records = CsvDialect(separator).records(top[:], iter(()))
     rows = [record.cells for record in records if any(cell.strip() for cell in record.cells)]
     if not rows:
         return ()

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.config.source import Reading
+from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError
+from nbpipeline.schema.names import loose, numbered
 from nbpipeline.sources.columns import PROBLEM
-from nbpipeline.sources.names import loose, numbered
 
 TOP_ROWS = 200
 # A row with nothing but spaces and dashes is a gap or a rule, not data.
@@ -34,7 +34,7 @@ class Header:
 
 
 def find_header(
-    rows: Sequence[Row], reading: Reading, expected: Collection[str], table: str
+    rows: Sequence[Row], reading: ReadOptions, expected: Collection[str], table: str
 ) -> Header:
     """The header of a table whose first rows are `rows`."""
     filled = {index: [cell.strip() for cell in row] for index, row in enumerate(rows)}

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from nbpipeline.config.source import Reading
+from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError
 from nbpipeline.sources.formats.lines import Lines, split_lines
 from nbpipeline.sources.raw import RawTable, batch_of, untyped_column
@@ -20,7 +20,7 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 class JsonLinesTable(RawTable):
     """The columns are the keys in the first block. A key that a line lacks is a missing value."""
 
-    def __init__(self, name: str, stream: IO[bytes], reading: Reading) -> None:
+    def __init__(self, name: str, stream: IO[bytes], reading: ReadOptions) -> None:
         self._lines_read = 0
         self._lines = Lines(name, stream, reading.encoding)
         self._blocks = map(self._parse, self._lines.blocks())

@@ -21,7 +21,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     separator: str
     quotes: bool = True
 

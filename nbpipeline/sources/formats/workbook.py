@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from nbpipeline.config.source import Reading
+from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError, suggest
 from nbpipeline.sources.formats.header import (
     TOP_ROWS,
@@ -25,7 +25,9 @@ from nbpipeline.sources.raw import RawTable, cell_text, untyped_column
 class SheetTable(RawTable):
     """The sheet that `reading` names, or else the one that holds the expected columns."""
 
-    def __init__(self, name: str, data: bytes, reading: Reading, expected: Collection[str]) -> None:
+    def __init__(
+        self, name: str, data: bytes, reading: ReadOptions, expected: Collection[str]
+    ) -> None:
         try:
             book = CalamineWorkbook.from_filelike(io.BytesIO(data))
             title = _chosen_sheet(book, name, reading, expected)
@@ -50,13 +52,13 @@ class SheetTable(RawTable):
             yield without_padding(pa.record_batch(arrays, self.columns))
 
 
-def _rows(book: CalamineWorkbook, title: str, reading: Reading) -> Iterator[list[Any]]:
+def _rows(book: CalamineWorkbook, title: str, reading: ReadOptions) -> Iterator[list[Any]]:
     sheet = book.get_sheet_by_name(title, load_merged_cells=False)
     return islice(sheet.iter_rows(), reading.skip, None) if sheet.height else iter(())
 
 
 def _chosen_sheet(
-    book: CalamineWorkbook, name: str, reading: Reading, expected: Collection[str]
+    book: CalamineWorkbook, name: str, reading: ReadOptions, expected: Collection[str]
 ) -> str:
     titles = book.sheet_names
     if reading.sheet is not None and reading.sheet not in titles:

@@ -9,9 +9,9 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.config.source import DateOrder
 from nbpipeline.errors import DataError
-from nbpipeline.sources.cells import as_text, without
+from nbpipeline.schema.cells import as_text, without
+from nbpipeline.schema.types import DateOrder
 
 TIME = pa.timestamp("us")
 

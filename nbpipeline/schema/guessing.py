@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.config.source import ColumnType
 from nbpipeline.core.settings import Kind
-from nbpipeline.sources.cells import as_text, decoded, readable
-from nbpipeline.sources.numbers import numeric
-from nbpipeline.sources.times import dated
+from nbpipeline.schema.cells import as_text, decoded, readable
+from nbpipeline.schema.numbers import numeric
+from nbpipeline.schema.times import dated
+from nbpipeline.schema.types import ColumnType
 
 LeftOut = Literal["id", "time", "unusable"]
 

@@ -17,8 +17,8 @@ import pytest
 
 from nbpipeline.config import load_pipeline
 from nbpipeline.errors import DataError
-from nbpipeline.sources.completion import complete
-from nbpipeline.sources.draft import draft
+from nbpipeline.sources.drafting.completion import complete
+from nbpipeline.sources.drafting.draft import draft
 from nbpipeline.sources.reading import read, read_table
 from tests.sources.tables import (
     COLUMNS,

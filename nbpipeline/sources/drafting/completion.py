@@ -11,13 +11,18 @@ from nbpipeline.config import Pipeline
 from nbpipeline.config.source import Source
 from nbpipeline.core.settings import Feature, Kind
 from nbpipeline.errors import ConfigError, DataError
-from nbpipeline.sources.cells import readable
-from nbpipeline.sources.classes import choose_classes, choose_positive, count_labels, named_positive
-from nbpipeline.sources.guessing import Guess, guess, type_of
+from nbpipeline.schema.cells import readable
+from nbpipeline.schema.guessing import Guess, guess, type_of
+from nbpipeline.schema.names import loose
+from nbpipeline.sources.drafting.classes import (
+    choose_classes,
+    choose_positive,
+    count_labels,
+    named_positive,
+)
+from nbpipeline.sources.drafting.sample import SourceSample, take_sample
 from nbpipeline.sources.limits import MOST_CLASSES
-from nbpipeline.sources.names import loose
 from nbpipeline.sources.reading import wanted_from
-from nbpipeline.sources.sample import Sample, take_sample
 from nbpipeline.sources.scope import Column, Computed, looks_like_sql, stored_in
 
 # Plain sums and comparisons treat 12 and 12.0 alike, so their inputs may have fractions later.
@@ -53,7 +58,7 @@ class Survey:
         )
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> SourceSample:
         return take_sample(self._given, self._given.source, self._day)
 
     @cached_property
@@ -124,7 +129,7 @@ class Survey:
         return set(map(loose, stored_in(target)))
 
     @cached_property
-    def _labelled(self) -> Sample:
+    def _labelled(self) -> SourceSample:
         labels = self._given.labels
         return take_sample(self._given, labels, self._day) if labels else self.sample
 
@@ -140,13 +145,13 @@ class Survey:
         return pipeline.model_copy(update=sources)
 
 
-def _derived_in(sample: Sample) -> list[str]:
+def _derived_in(sample: SourceSample) -> list[str]:
     """With two sources, each derived column belongs to the one that has its inputs."""
     pipeline, scope = sample.table.pipeline, sample.table.scope
     return [name for name in pipeline.derive if not pipeline.labels or scope.has(name)]
 
 
-def _typed(source: Source, sample: Sample, *, labels: bool) -> Source:
+def _typed(source: Source, sample: SourceSample, *, labels: bool) -> Source:
     columns = wanted_from(sample.table, features=False, labels=labels).columns
     columns += [sample.table.scope.column(name, "derived") for name in _derived_in(sample)]
     computed = [column for column in columns if isinstance(column, Computed)]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.errors import DataError
-from nbpipeline.sources.cells import as_text, decoded, is_text, without
+from nbpipeline.schema.cells import as_text, decoded, is_text, without
 
 _NO_NUMBER = r"(?i)^(?:n/?a|n\.a\.|nan|null|none|nil|unknown|missing|[-–—.]|--|<na>)$"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.sources.cells import decoded
+from nbpipeline.schema.cells import decoded
 
 _FEWEST_ROWS = 10
 _MOST_ERRORS = 0.01

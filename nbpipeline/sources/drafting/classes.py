@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError, DataError, suggest
+from nbpipeline.schema.labels import NO, YES, class_of, is_no_label, plain
 from nbpipeline.sources.columns import FILTERED, LABEL, PROBLEM
 from nbpipeline.sources.conversion import Wanted, typed_batches
-from nbpipeline.sources.labels import NO, YES, class_of, is_no_label, plain
+from nbpipeline.sources.drafting.sample import days_to_ask
 from nbpipeline.sources.limits import MOST_CLASSES
 from nbpipeline.sources.origins import origins
 from nbpipeline.sources.reading import source_of
-from nbpipeline.sources.sample import days_to_ask
 
 _EVENTS = frozenset({"spam", "fraud", "churn", "churned", "bad", "default", "positive", "late"})
 _STRAY_ROWS = 5

@@ -7,8 +7,8 @@ import yaml
 
 from nbpipeline.config import load_pipeline
 from nbpipeline.errors import ConfigError, DataError
-from nbpipeline.sources.completion import complete
-from nbpipeline.sources.draft import draft
+from nbpipeline.sources.drafting.completion import complete
+from nbpipeline.sources.drafting.draft import draft
 from nbpipeline.sources.reading import read
 from tests.sources.tables import columns_of, pipeline_of, saved
 

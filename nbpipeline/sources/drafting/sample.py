@@ -10,10 +10,10 @@ import pyarrow as pa
 from nbpipeline.config import Pipeline
 from nbpipeline.config.source import Source
 from nbpipeline.errors import DataError
-from nbpipeline.sources.cells import as_text, decoded, readable
+from nbpipeline.schema.cells import as_text, decoded, readable
+from nbpipeline.schema.names import Names
 from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
-from nbpipeline.sources.names import Names
 from nbpipeline.sources.origins import OpenTable, absent, origins
 from nbpipeline.sources.rows import Conventions, Rows
 
@@ -22,7 +22,7 @@ _QUERIED_DAYS = 30
 
 
 @dataclass(frozen=True)
-class Sample:
+class SourceSample:
     """`table` is the first that has rows, and `batch` has its columns. `whole`: no row is left."""
 
     table: OpenTable
@@ -48,7 +48,7 @@ def days_to_ask(pipeline: Pipeline, source: Source, day: date | None) -> list[da
     return [pipeline.start + ahead for ahead in span] if pipeline.start else None
 
 
-def take_sample(pipeline: Pipeline, source: Source, day: date | None) -> Sample:
+def take_sample(pipeline: Pipeline, source: Source, day: date | None) -> SourceSample:
     tables: list[OpenTable] = []
     batches: list[pa.RecordBatch] = []
     empty = None
@@ -61,10 +61,10 @@ def take_sample(pipeline: Pipeline, source: Source, day: date | None) -> Sample:
                 tables.append(table)
                 batches.append(_sound_rows(batch, table.raw.name).select(names))
                 if _enough(batches):
-                    return Sample(tables[0], _joined(batches), whole=False)
+                    return SourceSample(tables[0], _joined(batches), whole=False)
     if not tables:
         raise empty or absent(pipeline, source)
-    return Sample(tables[0], _joined(batches), whole=True)
+    return SourceSample(tables[0], _joined(batches), whole=True)
 
 
 def _enough(batches: list[pa.RecordBatch]) -> bool:

@@ -14,18 +14,18 @@ from pydantic import ValidationError
 from nbpipeline.config import Pipeline
 from nbpipeline.config.pipeline import SCORE_COLUMNS
 from nbpipeline.errors import ConfigError
+from nbpipeline.schema.cells import as_id
+from nbpipeline.schema.guessing import mixes_case
+from nbpipeline.schema.labels import as_label, class_of
 from nbpipeline.sources import files
-from nbpipeline.sources.cells import as_id
-from nbpipeline.sources.classes import named_positive
-from nbpipeline.sources.completion import Survey
 from nbpipeline.sources.conversion import feature_values
-from nbpipeline.sources.guessing import mixes_case
-from nbpipeline.sources.labels import as_label, class_of
-from nbpipeline.sources.leaks import gives_away
+from nbpipeline.sources.drafting.classes import named_positive
+from nbpipeline.sources.drafting.completion import Survey
+from nbpipeline.sources.drafting.leaks import gives_away
+from nbpipeline.sources.drafting.yaml_text import disabled, line, scalar
 from nbpipeline.sources.reading import available_days
 from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column
-from nbpipeline.sources.yaml_text import disabled, line, scalar
 
 
 def draft(

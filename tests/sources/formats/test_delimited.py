@@ -8,7 +8,7 @@ import pytest
 
 from nbpipeline.errors import DataError
 from nbpipeline.sources import limits
-from nbpipeline.sources.completion import complete
+from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.formats import lines
 from nbpipeline.sources.reading import read_table
 from tests.sources.tables import columns_of, pipeline_of, rows_of, saved

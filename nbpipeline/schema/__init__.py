@@ -1,0 +1,1 @@
+"""Turning cells into values, and telling what type a column has."""
