@@ -18,7 +18,7 @@ def score(
     """Score any table with the live model, into .parquet or .csv."""
     from nbpipeline.cli.results import show_oddities
     from nbpipeline.cli.terminal import labelled, say
-    from nbpipeline.core.model import added_oddities
+    from nbpipeline.core.model import sum_odd_values
     from nbpipeline.lifecycle.headlines import account_line
     from nbpipeline.lifecycle.on_demand import TableScoring
     from nbpipeline.sources.files import would_find
@@ -34,7 +34,7 @@ def score(
     finally:
         if scoring.rejected:
             labelled("Bad rows", str(quarantine), "yellow")
-    show_oddities(added_oddities(scoring.oddities))
+    show_oddities(sum_odd_values(scoring.oddities))
     labelled("Scores", str(out))
 
 

@@ -9,9 +9,9 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nbpipeline.core import transforms
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.likelihoods import pooled_moments
-from nbpipeline.core.parallel import map_items, map_rows
+from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.likelihoods import pooled_moments
+from nbpipeline.core.numeric.parallel import map_items, map_rows
 from nbpipeline.core.settings import TransformName
 from nbpipeline.core.summary.histogram import Histogram
 from nbpipeline.core.transforms import Transform

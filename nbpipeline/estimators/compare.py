@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, Mask, encoded
-from nbpipeline.core.fitting import train
-from nbpipeline.core.hashing import row_keys
-from nbpipeline.core.metrics import quality
+from nbpipeline.core.diagnostics.metrics import quality
+from nbpipeline.core.learners.fitting import train
+from nbpipeline.core.numeric.arrays import Floats, Integers, Mask, encoded
+from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.results import Quality
 from nbpipeline.core.settings import Family, Feature, Method, ModelSettings, Recipe
-from nbpipeline.core.stacking.groups import inseparable
 from nbpipeline.core.summary import Summary, summary_settings
+from nbpipeline.core.summary.groups import copied_rows
 from nbpipeline.errors import ConfigError, DataError
 
 
@@ -91,7 +91,7 @@ def _stratified(rows: _Rows, folds: int) -> Integers:
         members = shuffled[codes[shuffled] == code]
         places[members] = np.arange(len(members)) % folds
     hashes = row_keys(rows.table)
-    copies = shuffled[inseparable(rows.table, rows.labels, hashes)[shuffled]]
+    copies = shuffled[copied_rows(rows.table, rows.labels, hashes)[shuffled]]
     _, firsts, originals = np.unique(hashes[copies], return_index=True, return_inverse=True)
     places[copies] = places[copies[firsts]][originals]
     return places

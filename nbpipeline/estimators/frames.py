@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.utils import check_array
 
-from nbpipeline.core.arrays import encoded
-from nbpipeline.core.parallel import map_items
+from nbpipeline.core.numeric.arrays import encoded
+from nbpipeline.core.numeric.parallel import map_items
 from nbpipeline.core.settings import Feature, Kind
 from nbpipeline.errors import DataError
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from nbpipeline.core.arrays import Floats, Integers, Mask
-from nbpipeline.core.parallel import map_rows
+from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
+from nbpipeline.core.numeric.parallel import map_rows
 from nbpipeline.errors import DataError
 
 Tally = TypeVar("Tally")

@@ -10,18 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nbpipeline.core import window
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.balancing import balance
-from nbpipeline.core.decision import decide
-from nbpipeline.core.fitting import choose_transforms, fit
-from nbpipeline.core.independence import dependence
+from nbpipeline.core.diagnostics.independence import dependence
+from nbpipeline.core.learners import window
+from nbpipeline.core.learners.fitting import choose_transforms, fit
 from nbpipeline.core.model import Model
+from nbpipeline.core.model.decision import decide
+from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.results import Dependence, Stability
 from nbpipeline.core.settings import Feature, Recipe
 from nbpipeline.core.summary import Summary
+from nbpipeline.core.summary.balancing import balance
 from nbpipeline.core.summary.levels import LevelCounts
-from nbpipeline.core.transforms import Choice
+from nbpipeline.core.transforms import TransformChoice
 from nbpipeline.errors import DataError
 from nbpipeline.estimators import frames, labels, parameters
 from nbpipeline.estimators.persistence import Saveable
@@ -55,7 +55,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
     ----------
     classes_ : ndarray of shape (classes,)
     features_ : dict of each column's `Feature`
-    transforms_ : dict of each number column's `Choice`, with its reason and normality
+    transforms_ : dict of each number column's `TransformChoice`, with its reason and normality
     summary_ : the `Summary` of all rows seen
     model_ : the fitted `Model`
 
@@ -257,4 +257,6 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         self.summary_ = Summary.from_parquet(state["summary_"])
         self.model_ = Model.from_json(state["model_"])
         self.features_ = {name: Feature(**each) for name, each in state["features_"].items()}
-        self.transforms_ = {name: Choice(**each) for name, each in state["transforms_"].items()}
+        self.transforms_ = {
+            name: TransformChoice(**each) for name, each in state["transforms_"].items()
+        }

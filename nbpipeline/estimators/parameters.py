@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from nbpipeline.core.learners.textbook import COUNTING
 from nbpipeline.core.settings import Decision, Feature, Recipe
-from nbpipeline.core.textbook import COUNTING
 from nbpipeline.errors import ConfigError, suggest
 from nbpipeline.estimators.frames import kind_of
 from nbpipeline.estimators.labels import name_of

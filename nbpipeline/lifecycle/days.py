@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TypeVar, get_args
 
 from nbpipeline.config import Pipeline
-from nbpipeline.core.parallel import one_blas_thread
+from nbpipeline.core.numeric.parallel import one_blas_thread
 from nbpipeline.errors import (
     ConfigError,
     DamagedFileError,

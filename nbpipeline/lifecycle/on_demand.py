@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from nbpipeline.checks import suite
 from nbpipeline.config import Pipeline
-from nbpipeline.core.model import Oddities
+from nbpipeline.core.model import OddValueCounts
 from nbpipeline.delivery.files import write_table
 from nbpipeline.errors import DataError
 from nbpipeline.sources import reading
@@ -37,7 +37,7 @@ class TableScoring:
     findings: list[Finding] = field(default_factory=list)
     rejected: list[pa.Table] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    oddities: list[Oddities] = field(default_factory=list)
+    oddities: list[OddValueCounts] = field(default_factory=list)
 
     def write(self, out: Path, quarantine: Path) -> Account:
         scorer = Scorer.live(self.pipeline, Store.open(self.pipeline))

@@ -6,16 +6,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbpipeline.core import metrics
-from nbpipeline.core.decision import decide
+from nbpipeline.core.diagnostics import metrics
 from nbpipeline.core.model import Model
+from nbpipeline.core.model.decision import decide
 from nbpipeline.core.results import Quality
 from nbpipeline.core.settings import Decision
-from nbpipeline.core.summary import Sample
+from nbpipeline.core.summary import WeightedSample
 
 
 def evaluate(
-    tests: Sequence[tuple[Model, Sample]],
+    tests: Sequence[tuple[Model, WeightedSample]],
     class_rows: Mapping[str, float],
     decision: Decision,
     days: float,

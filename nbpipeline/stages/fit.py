@@ -6,11 +6,12 @@ from typing import Any
 
 import nbpipeline
 from nbpipeline.config import Pipeline
-from nbpipeline.core import fitting, independence
-from nbpipeline.core.drift import Reference
+from nbpipeline.core.diagnostics import independence
+from nbpipeline.core.diagnostics.drift import DriftReference
+from nbpipeline.core.learners import fitting
 from nbpipeline.core.model import Model
 from nbpipeline.core.results import Quality
-from nbpipeline.core.summary import Sample, Summary
+from nbpipeline.core.summary import Summary, WeightedSample
 from nbpipeline.errors import DataError
 from nbpipeline.stages import gate
 from nbpipeline.stages.evaluation import evaluate
@@ -76,7 +77,7 @@ def _train(run: Run, name: str) -> ModelVersion:
         tests, days = _fold_tests(run, window[0].summaries), 1 / FOLDS
     # These show the drift measure how much each column swings on ordinary days.
     recent = [day for day in window if day.class_rows and pipeline.dated][-SWING_DAYS:]
-    reference = Reference.of(summary, model, [merged(run, day.summaries) for day in recent])
+    reference = DriftReference.of(summary, model, [merged(run, day.summaries) for day in recent])
     quality = evaluate(tests, summary.class_rows, pipeline.decision, days)
 
     def put(data: bytes) -> str:
@@ -114,7 +115,7 @@ def _unlearnt(run: Run, learnt: dict[date, str]) -> dict[date, str]:
     return {day: contents.get(day, "") for day in days if day not in learnt}
 
 
-def _fold_tests(run: Run, files: tuple[str, ...]) -> list[tuple[Model, Sample]]:
+def _fold_tests(run: Run, files: tuple[str, ...]) -> list[tuple[Model, WeightedSample]]:
     """For each tested fold of a snapshot, a model of the other folds."""
     folds = [merged(run, [file]) for file in files]
     tests = []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from nbpipeline.config import Pipeline
-from nbpipeline.core.metrics import loss_gap
+from nbpipeline.core.diagnostics.metrics import loss_gap
 from nbpipeline.core.settings import Feature
 from nbpipeline.stages.run import Run, needed
 from nbpipeline.stages.summaries import merged

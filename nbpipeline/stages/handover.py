@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 
-from nbpipeline.core import balancing
 from nbpipeline.core.results import Result
-from nbpipeline.core.summary import Summary
-from nbpipeline.core.transforms import Choice
+from nbpipeline.core.summary import Summary, balancing
+from nbpipeline.core.transforms import TransformChoice
 from nbpipeline.stages.run import Run, needed
 from nbpipeline.stages.summaries import merged, merged_days
 from nbpipeline.store.records import Balanced, Transformed
 
 
 class Choices(Result):
-    columns: dict[str, Choice]
+    columns: dict[str, TransformChoice]
 
 
 def window_summary(run: Run, transformed: Transformed) -> Summary:

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbpipeline.checks.suite import check_settings
-from nbpipeline.core.hashing import row_keys
+from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.results import Result
-from nbpipeline.core.stacking.groups import inseparable
 from nbpipeline.core.summary import Summary, summary_settings
+from nbpipeline.core.summary.groups import copied_rows
 from nbpipeline.sources.columns import LABEL, WEIGHT
 from nbpipeline.stages.inspection import Inspection
 from nbpipeline.stages.joining import LabelJoin
@@ -177,7 +177,7 @@ class LabelledDay:
         copies = np.zeros(len(keys), np.int64) if self.run.pipeline.id else _nth_copy(keys)
         if copies.any():
             features = rows.select(list(self.run.pipeline.recipe.features))
-            copies[inseparable(features, rows[LABEL], keys)] = 0
+            copies[copied_rows(features, rows[LABEL], keys)] = 0
         fold = _rehashed(keys, copies) % np.uint64(FOLDS)
         if self.read <= CROSS_VALIDATED_ROWS:
             return [rows.filter(fold == number) for number in range(FOLDS)]

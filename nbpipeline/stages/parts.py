@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.hashing import row_keys
+from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.sources.columns import DAY, FILTERED, ID, LABEL, PROBLEM, WEIGHT
 from nbpipeline.stages.overlap import overlapped
 from nbpipeline.stages.run import Run

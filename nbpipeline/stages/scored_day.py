@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbpipeline.checks.suite import check_settings
-from nbpipeline.core.drift import Counts, Reference
-from nbpipeline.core.model import Oddities, added_oddities
+from nbpipeline.core.diagnostics.drift import DriftCounts, DriftReference
+from nbpipeline.core.model import OddValueCounts, sum_odd_values
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.sources.columns import LABEL
 from nbpipeline.stages.inspection import Inspection
@@ -30,8 +30,8 @@ CALM_COLUMNS = 40
 
 
 class _Measures(Result):
-    drift: Counts
-    oddities: Oddities
+    drift: DriftCounts
+    oddities: OddValueCounts
 
 
 class _ScoredPart(Result):
@@ -86,8 +86,10 @@ class ScoredDay:
             in_sample=int(totals["in_sample"]),
             predictions=dict(sorted(predictions.items())),
             mean_probability=totals["probability"] / predictions.total(),
-            drift=_notable(self._reference.measure(Counts.merge([one.drift for one in measures]))),
-            oddities=added_oddities(one.oddities for one in measures),
+            drift=_notable(
+                self._reference.measure(DriftCounts.merge([one.drift for one in measures]))
+            ),
+            oddities=sum_odd_values(one.oddities for one in measures),
         )
 
     @cached_property
@@ -95,8 +97,8 @@ class ScoredDay:
         return Inspection(self.run, self.revision)
 
     @cached_property
-    def _reference(self) -> Reference:
-        return self.run.store.load(self.scorer.version.drift_reference, Reference.from_json)
+    def _reference(self) -> DriftReference:
+        return self.run.store.load(self.scorer.version.drift_reference, DriftReference.from_json)
 
     def _inputs(self, index: int) -> str:
         return fingerprint(self.fingerprint, self._rows.inputs(index))

@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nbpipeline.config import Pipeline
-from nbpipeline.core.decision import decide
 from nbpipeline.core.model import Model, Scores
+from nbpipeline.core.model.decision import decide
 from nbpipeline.errors import NoModelError
 from nbpipeline.sources.columns import ID
 from nbpipeline.stages.gate import mismatch

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nbpipeline.core.fitting import choose_transforms
+from nbpipeline.core.learners.fitting import choose_transforms
 from nbpipeline.stages.handover import Choices, hand_over, window_summary
 from nbpipeline.stages.labelled import training_settings
 from nbpipeline.stages.run import Run, needed

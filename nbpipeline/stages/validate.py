@@ -6,8 +6,8 @@ from statistics import median
 
 import pyarrow as pa
 
-from nbpipeline.core import normality
 from nbpipeline.core.results import Normality, Result
+from nbpipeline.core.transforms import normality
 from nbpipeline.sources.columns import ID, LABEL, PROBLEM, WEIGHT
 from nbpipeline.stages.inspection import REASON, Inspection
 from nbpipeline.stages.labelled import LabelledDay, training_settings

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from nbpipeline.core.model.terms.axes import Bins
+from nbpipeline.core.model.terms.curve import CurveTerm
 from nbpipeline.core.settings import Method, TransformName
-from nbpipeline.core.terms.axes import Bins
-from nbpipeline.core.terms.curve import CurveTerm
 from nbpipeline.delivery.sql import export_sql
 from nbpipeline.errors import ConfigError
 from tests.delivery.warehouses import DIALECTS, Warehouse, with_columns

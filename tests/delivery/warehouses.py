@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from nbpipeline.config.pipeline import Pipeline
-from nbpipeline.core.decision import decide
-from nbpipeline.core.fitting import train
+from nbpipeline.core.learners.fitting import train
+from nbpipeline.core.model.decision import decide
 from nbpipeline.core.summary import Summary
 from nbpipeline.delivery.quoting import identifier
 from nbpipeline.delivery.sql import export_sql

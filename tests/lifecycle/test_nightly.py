@@ -139,7 +139,7 @@ def test_the_live_model_scores_when_training_breaks(tmp_path):
     project = Project(tmp_path)
     live = project.run(4).scored.model
     with (
-        mock.patch("nbpipeline.core.fitting.fit", side_effect=MemoryError),
+        mock.patch("nbpipeline.core.learners.fitting.fit", side_effect=MemoryError),
         pytest.raises(MemoryError),
     ):
         project.run(5)

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit
 
-from nbpipeline.core.metrics import quality
+from nbpipeline.core.diagnostics.metrics import quality
 from nbpipeline.report.decline import find_decline
 
 CLASSES = ("no", "yes")

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, plain, sums_by, totals_by
-from nbpipeline.core.hashing import row_keys
+from nbpipeline.core.numeric.arrays import Floats, Integers, plain, sums_by, totals_by
+from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.summary.levels import MOST_CELLS
 
 

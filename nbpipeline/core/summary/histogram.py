@@ -14,8 +14,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, ratio, read_only, sums_by
-from nbpipeline.core.parallel import kernel
+from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, ratio, read_only, sums_by
+from nbpipeline.core.numeric.parallel import kernel
 
 # Larger values, such as a sentinel of 1.8e308, count as this, whose square is still finite.
 LARGEST = 1e100

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.core.arrays import Floats, Integers, encoded, sums_by, totals_by
+from nbpipeline.core.numeric.arrays import Floats, Integers, encoded, sums_by, totals_by
 
 # Levels times classes. Dropping only the rare levels would make merges depend on their order.
 MOST_CELLS = 1 << 19

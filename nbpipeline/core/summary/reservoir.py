@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, Mask, plain, ratio, totals_by
-from nbpipeline.core.hashing import mix, row_keys
+from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, Mask, plain, ratio, totals_by
+from nbpipeline.core.numeric.hashing import mix, row_keys
 
 MOST_ROWS = 1 << 15
 MOST_CELLS = 1 << 23
@@ -35,7 +35,7 @@ TRACKED_SHARE = COMMON_SHARE / 8
 _BOOKKEEPING = ("codes", "groups", "keys", "copies", "weights", "spare")
 
 
-class Sample(NamedTuple):
+class WeightedSample(NamedTuple):
     """Rows whose `weights` add up, within each class, to the weight of all its rows."""
 
     table: pa.Table
@@ -128,7 +128,7 @@ class Reservoir:
         factors = np.maximum((totals - certain) / np.where(chanced > 0, chanced, np.inf), 1)
         return fair, fair.known * np.where(common, 1, factors[fair.codes])
 
-    def expanded(self, weights: Floats, classes: tuple[str, ...]) -> Sample:
+    def expanded(self, weights: Floats, classes: tuple[str, ...]) -> WeightedSample:
         """With each row repeated for its copies, or for a share of them in a large class."""
         limit = _class_limit(len(classes), self.table.num_columns)
         stands_for = self.copies * weights / self.weights
@@ -137,7 +137,7 @@ class Reservoir:
         rows = np.repeat(np.arange(len(weights)), repeats.astype(int))
         table = self.table if len(rows) == len(weights) else self.table.take(rows)
         labels = pa.array(classes, pa.string()).take(self.codes[rows])
-        return Sample(table, labels, (weights / repeats)[rows])
+        return WeightedSample(table, labels, (weights / repeats)[rows])
 
     def mapped(self, classes: Floats) -> Self:
         """With class i's rows moved to class j and their weights multiplied by `classes[i, j]`."""

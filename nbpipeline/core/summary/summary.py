@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, encoded, numbers, totals_by
-from nbpipeline.core.hashing import row_keys
-from nbpipeline.core.parallel import map_items, map_rows
+from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, encoded, numbers, totals_by
+from nbpipeline.core.numeric.hashing import row_keys
+from nbpipeline.core.numeric.parallel import map_items, map_rows
 from nbpipeline.core.results import Result
 from nbpipeline.core.settings import Feature, Recipe
 from nbpipeline.core.summary import packing
 from nbpipeline.core.summary.cells import CellCounts
 from nbpipeline.core.summary.histogram import Histogram
 from nbpipeline.core.summary.levels import LevelCounts
-from nbpipeline.core.summary.reservoir import Reservoir, Sample
+from nbpipeline.core.summary.reservoir import Reservoir, WeightedSample
 from nbpipeline.core.text.counts import TextCounts
 from nbpipeline.core.text.plan import counting_plan
 from nbpipeline.errors import DataError
@@ -135,7 +135,7 @@ class Summary:
         return self.reservoir.drawn(self.rows, self.totals)
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> WeightedSample:
         fair, weights = self.drawn
         return fair.expanded(weights, self.classes)
 

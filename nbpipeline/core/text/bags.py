@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from nbpipeline.core.arrays import Floats, Keys
+from nbpipeline.core.numeric.arrays import Floats, Keys
 from nbpipeline.core.text.letters import Letters, Positions, Strings, spell
 from nbpipeline.core.text.plan import Plan
 from nbpipeline.core.text.spans import Spans, grams, words

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbpipeline.core.arrays import Floats, Integers, Keys, ratio, sums_by
-from nbpipeline.core.parallel import kernel, map_items
+from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, ratio, sums_by
+from nbpipeline.core.numeric.parallel import kernel, map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Positions, Strings, batches

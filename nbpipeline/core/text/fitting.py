@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.likelihoods import (
+from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.likelihoods import (
     bernoulli_log_probabilities,
     complement_weights,
     log_probabilities,

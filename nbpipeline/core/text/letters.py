@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.arrays import Mask, whole
-from nbpipeline.core.parallel import kernel
+from nbpipeline.core.numeric.arrays import Mask, whole
+from nbpipeline.core.numeric.parallel import kernel
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray
 Codes = NDArray[np.uint32]

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from nbpipeline.core.arrays import Floats, Integers, Mask
-from nbpipeline.core.parallel import kernel, map_items
+from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
+from nbpipeline.core.numeric.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
 from nbpipeline.core.text.letters import Positions, batches, sizes

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.parallel import kernel
+from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Letters, Positions, spell
 from nbpipeline.core.text.plan import Plan

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Floats, Integers, Keys
-from nbpipeline.core.hashing import row_keys
+from nbpipeline.core.numeric.arrays import Floats, Integers, Keys
+from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.text.letters import Strings
 
 FOLDS = 4

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nbpipeline.core.arrays import Mask
-from nbpipeline.core.parallel import kernel
+from nbpipeline.core.numeric.arrays import Mask
+from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.text.letters import (
     APOSTROPHE,
     BLANK,

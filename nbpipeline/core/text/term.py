@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.parallel import map_items
+from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.parallel import map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Strings, batches

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.arrays import Keys
-from nbpipeline.core.parallel import kernel
+from nbpipeline.core.numeric.arrays import Keys
+from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.text.letters import Codes, Positions, code_points
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.core.model import Model
+from nbpipeline.core.model.terms.axes import Levels
+from nbpipeline.core.model.terms.table import TableTerm
+from nbpipeline.core.model.terms.words import WordsTerm
 from nbpipeline.core.settings import Decision
-from nbpipeline.core.terms.axes import Levels
-from nbpipeline.core.terms.table import TableTerm
-from nbpipeline.core.terms.words import WordsTerm
 from nbpipeline.delivery.quoting import identifier, table_name
 from nbpipeline.delivery.sql.dialects import Dialect, clamped, dialect_named, number
 from nbpipeline.delivery.sql.evidence import Exportable, class_scores, total

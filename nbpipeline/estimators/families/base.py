@@ -11,8 +11,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from nbpipeline.core.arrays import Floats, ratio
-from nbpipeline.core.parallel import kernel, map_rows
+from nbpipeline.core.numeric.arrays import Floats, ratio
+from nbpipeline.core.numeric.parallel import kernel, map_rows
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.estimators.levels import MISSING, Codes, Levels, class_codes, positions
 from nbpipeline.estimators.persistence import Saveable

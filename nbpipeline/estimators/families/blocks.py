@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.parallel import kernel
+from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.estimators.inputs import Numbers
 from nbpipeline.estimators.levels import Codes
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_array, validate_data
 
-from nbpipeline.core import likelihoods
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.parallel import BLOCK_ROWS, kernel, map_items
+from nbpipeline.core.numeric import likelihoods
+from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.parallel import BLOCK_ROWS, kernel, map_items
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.estimators import levels
 from nbpipeline.estimators.families.base import DiscreteFamily, Scorer

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbpipeline.core import likelihoods
-from nbpipeline.core.arrays import Floats
+from nbpipeline.core.numeric import likelihoods
+from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.errors import DataError
 from nbpipeline.estimators.families.base import NOT_NEGATIVE, DiscreteFamily, Scorer
 from nbpipeline.estimators.families.blocks import Block, Cells, read_block

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbpipeline.core import likelihoods
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.terms.curve import FARTHEST
+from nbpipeline.core.model.terms.curve import FARTHEST
+from nbpipeline.core.numeric import likelihoods
+from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.errors import ConfigError
 from nbpipeline.estimators.families.base import NOT_NEGATIVE, Family, Scorer, log_priors
 from nbpipeline.estimators.families.gaussian_kernels import accumulate, by_rows, score

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nbpipeline.core.arrays import Floats
-from nbpipeline.core.parallel import kernel, summing_kernel
+from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.parallel import kernel, summing_kernel
 from nbpipeline.estimators.levels import Codes
 
 _WEIGHT, _GAPS, _SQUARES, _ORIGIN = range(4)

@@ -1,0 +1,1 @@
+"""Measurements of a model and its data: quality, drift and dependence between columns."""

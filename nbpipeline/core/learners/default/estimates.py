@@ -1,0 +1,219 @@
+"""Rival estimates of one column's evidence, and the choice among them by held-out likelihood."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from nbpipeline.core.model.terms.base import contrast
+from nbpipeline.core.model.terms.curve import CurveTerm
+from nbpipeline.core.numeric.arrays import Floats, Integers, ratio
+
+# In bins: how far a bin borrows from its neighbours.
+WIDTHS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+# In rows of the rarest class: how hard each cell is drawn to the base rate.
+PSEUDO_COUNTS = (0.1, 0.5, 2.0, 8.0, 32.0)
+# In log likelihood: what a bolder estimate must gain if nearly every row is alone in its cell.
+ALONE_MARGIN = 4.0
+# Holding a row out never quite empties its cell.
+MOST_TAKEN = 0.999
+
+
+class Folds(NamedTuple):
+    """(folds, cells, classes): the counts `left` without each fold, and its rows to be `tested`."""
+
+    left: Floats
+    tested: Floats
+
+    def evidence(self, supports: Floats) -> Floats:
+        return _evidence(supports, rates_of(self.left)[:, None])
+
+    def gain(self, supports: Floats) -> float:
+        """The tested rows' log likelihood over that of their own base rates."""
+        evidence, rates = self.evidence(supports), rates_of(self.tested.sum(axis=0))
+        overall = np.log(np.exp(evidence) @ rates)
+        return float((self.tested * (evidence - overall[..., None])).sum())
+
+
+class Observed(NamedTuple):
+    """(cells, classes) `counts`, and how much of each a typical row is on its `own`.
+
+    There are `folds` if the rows come in groups.
+    """
+
+    counts: Floats
+    own: Floats
+    folds: Folds | None = None
+
+    def only(self, cells: Integers) -> "Observed":
+        wanted = np.zeros((len(self.counts), 1))
+        wanted[cells] = 1
+        folds = self.folds and self.folds._replace(left=self.folds.left * wanted)
+        return Observed(self.counts * wanted, self.own, folds)
+
+
+class Estimate(NamedTuple):
+    """`support` is (cells, classes) smoothed counts, in proportion to the classes' probabilities.
+
+    Holding a row out takes `leverage` times its weight from its own cell and class.
+    `gain` is the held-out log likelihood over that of the base rates. If the rows come in groups,
+    `fold_supports` is the support without each of the `folds`.
+    """
+
+    likelihood: str
+    support: Floats
+    leverage: Floats
+    rates: Floats
+    gain: float
+    folds: Folds | None
+    fold_supports: Sequence[Floats]
+
+    @property
+    def evidence(self) -> Floats:
+        return _evidence(self.support, self.rates)
+
+    def held_out_folds(self, cells: Integers, folds: Integers) -> Floats:
+        """Each row's evidence, as contrasts, had its fold not been counted."""
+        assert self.folds
+        return contrast(self.folds.evidence(np.array(self.fold_supports))[folds, cells])
+
+    def held_out(self, cells: Integers, codes: Integers, own: Floats) -> Floats:
+        """Each row's evidence, as contrasts, had the row itself not been counted."""
+        mine = cells * len(self.rates) + codes
+        share = np.minimum((self.leverage / self.support).take(mine) * own, MOST_TAKEN)
+        evidence, drop = contrast(self.evidence).take(cells, axis=0), np.log(1 - share)
+        if len(self.rates) == 2:
+            evidence[:, 0] += drop * (2 * codes - 1)
+        else:
+            evidence[np.arange(len(codes)), codes] += drop
+        return evidence
+
+
+def rates_of(counts: Floats) -> Floats:
+    totals = np.maximum(counts.sum(axis=-2), 1e-3)
+    return np.asarray(totals / totals.sum(axis=-1, keepdims=True))
+
+
+def smoothed(observed: Observed, ordered: Integers, pseudo_counts: Sequence[float]) -> Estimate:
+    """Counts that borrow from their neighbours among the `ordered` cells, and from base rates."""
+    counts, folds, leverage = observed.counts, observed.folds, np.sign(observed.counts)
+    supports, widest = _rivals(counts, ordered, pseudo_counts)
+    rivals = [_rivals(left, ordered, pseudo_counts)[0] for left in (folds.left if folds else ())]
+    if folds:
+        gains = np.array([folds.gain(np.array(rival)) for rival in zip(*rivals, strict=True)])
+    else:
+        gains = _gains(observed, supports, leverage)
+    # Of estimates that are about as good, take the most cautious. Where most rows are alone in
+    # their cell, the choice rests on the few that are not, so it takes more to be convincing.
+    alone = counts[observed.own >= widest.sum(axis=1, keepdims=True) - 1e-9].sum()
+    margin = 1e-7 + ALONE_MARGIN * alone / max(counts.sum(), 1e-9)
+    best = np.flatnonzero(gains >= gains.max() - margin)[-1]
+    name, chosen = (
+        "empirical" if len(ordered) else "categorical",
+        [each[best].copy() for each in rivals],
+    )
+    return Estimate(
+        name, supports[best], leverage, rates_of(counts), float(gains[best]), folds, chosen
+    )
+
+
+def monotone(observed: Observed, ordered: Integers, free: Estimate) -> Estimate:
+    """`free`, with the second class's share never falling along `ordered`: violators are pooled."""
+    from scipy.optimize import isotonic_regression
+
+    masses = observed.counts[ordered].sum(axis=1)
+
+    def pool(support: Floats) -> Floats:
+        support, sizes = support.copy(), support[ordered].sum(axis=1)
+        if len(ordered):
+            pooled = isotonic_regression(support[ordered, 1] / sizes, weights=masses)
+            blocks = np.repeat(np.arange(len(pooled.weights)), np.diff(pooled.blocks))
+            sizes = np.maximum(np.maximum.reduceat(sizes, pooled.blocks[:-1]), pooled.weights)
+            support[ordered] = np.stack([1 - pooled.x, pooled.x], axis=1) * sizes[blocks, None]
+        return support
+
+    by_fold = [pool(support) for support in free.fold_supports]
+    return _scored("monotone", observed, pool(free.support), free.leverage, by_fold)
+
+
+def tabulated(curve: CurveTerm, centres: Floats, observed: Observed, rest: Estimate) -> Estimate:
+    """The Gaussian `curve` at each inner bin's centre; the other cells are as in `rest`."""
+    inner, densities = slice(1, len(centres) + 1), curve.at(centres)
+
+    def table(densities: Floats, counts: Floats, others: Floats) -> Floats:
+        rows, support = np.maximum(counts[inner].sum(axis=0), 1e-9), others.copy()
+        shares = np.exp(densities - densities.max(axis=1, keepdims=True)) * rows
+        # One row at the base rates among all of them bounds the evidence of a far tail.
+        support[inner] = shares / shares.sum(axis=1, keepdims=True) * rows.sum() + rates_of(counts)
+        return support
+
+    # To first order, a row at z adds (z y + (z^2 - 1) (y^2 - 1) / 2) / n to the log density at y.
+    squares, counts = 2 * (curve.constant - densities), observed.counts
+    influence = (squares + (squares - 1) ** 2 / 2) / np.maximum(counts[inner].sum(axis=0), 1e-9)
+    support, leverage = table(densities, counts, rest.support), rest.leverage.copy()
+    leverage[inner] = -np.expm1(-influence.clip(max=10)) * support[inner]
+    by_fold = []
+    if observed.folds:
+        z = np.sqrt(squares.clip(min=0)) * np.sign(
+            curve.transform.apply(centres)[:, None] - curve.centre
+        )
+        for left, others in zip(observed.folds.left, rest.fold_supports, strict=True):
+            taken = (counts - left)[inner] / np.maximum(left[inner].sum(axis=0), 1)
+            moved = sum(f * (f * taken).sum(axis=0) for f in (z, (squares - 1) / np.sqrt(2)))
+            by_fold.append(table(densities - moved, left, others))
+    return _scored("gaussian", observed, support, leverage, by_fold)
+
+
+@lru_cache(maxsize=256)
+def neighbours(bins: int, widths: tuple[float, ...]) -> Floats:
+    """(widths, bins, bins) bell-shaped weights, which are 1 for the bin itself."""
+    distances = np.abs(np.subtract.outer(np.arange(bins), np.arange(bins)))
+    scaled = distances / np.maximum(widths, 1e-9)[:, None, None]
+    return np.where(scaled < 6, np.exp(-(scaled.clip(max=6) ** 2) / 2), 0)
+
+
+def _evidence(support: Floats, rates: Floats) -> Floats:
+    """log P(cell | class) - log P(cell)."""
+    evidence = np.log(support / support.sum(axis=-1, keepdims=True) / rates)
+    return np.where(np.abs(evidence) < 1e-12, 0, evidence)
+
+
+def _rivals(
+    counts: Floats, ordered: Integers, pseudo_counts: Sequence[float]
+) -> tuple[Floats, Floats]:
+    """The support for each width and pseudo-count, and the counts at the greatest width."""
+    variants = np.repeat(counts[None], len(WIDTHS) if len(ordered) > 2 else 1, axis=0)
+    if len(ordered) > 2:
+        own = counts[ordered]
+        masses = own.sum(axis=1, keepdims=True)
+        # A spike lends no more than an ordinary bin, or it would drown its neighbours.
+        lent = own * np.minimum(ratio(2 * np.median(masses), masses), 1)
+        variants[:, ordered] += neighbours(len(ordered), WIDTHS) @ lent - lent
+    rates = rates_of(counts)
+    priors = np.multiply.outer(pseudo_counts, rates / rates.min())
+    return (variants[:, None] + priors[:, None]).reshape(-1, *counts.shape), variants[-1]
+
+
+def _scored(
+    name: str, observed: Observed, support: Floats, leverage: Floats, by_fold: Sequence[Floats]
+) -> Estimate:
+    folds = observed.folds
+    gain = folds.gain(np.array(by_fold)) if folds else _gains(observed, support[None], leverage)[0]
+    return Estimate(name, support, leverage, rates_of(observed.counts), float(gain), folds, by_fold)
+
+
+def _gains(observed: Observed, supports: Floats, leverage: Floats) -> Floats:
+    """The leave-one-out log likelihood of each of the `supports`, over the base rates'."""
+    counts = observed.counts
+    cells, classes = np.nonzero(counts)
+    weights, own = counts[cells, classes], supports[:, cells, classes]
+    taken = np.minimum(
+        leverage[cells, classes] * np.minimum(weights, observed.own[cells, classes]),
+        own * MOST_TAKEN,
+    )
+    totals = supports @ np.ones(counts.shape[1])
+    rows = counts.sum(axis=0)
+    base = rows @ np.log(np.maximum(rows - 1, 0.5) / max(rows.sum() - 1, 1))
+    gains: Floats = np.log((own - taken) / (totals[:, cells] - taken)) @ weights - base
+    return gains

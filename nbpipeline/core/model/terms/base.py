@@ -1,0 +1,103 @@
+"""What every kind of term offers."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import PlainSerializer, PlainValidator
+
+from nbpipeline.core.model.terms.axes import Axis, Rows
+from nbpipeline.core.numeric.arrays import Floats, Integers
+from nbpipeline.core.results import Result, TermInfo
+
+# An array that is stored as nested JSON lists.
+Stored = Annotated[
+    Floats,
+    PlainValidator(lambda values: np.asarray(values, dtype=float)),
+    PlainSerializer(lambda values: values.tolist()),
+]
+
+
+class Term(Result):
+    """One summand of every class's score. `weight` is already multiplied into its evidence."""
+
+    likelihood: str
+    weight: float = 1.0
+    effect: float = 0.0
+    note: str = ""
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def grid(self) -> tuple[Axis, ...]:
+        """The axes that name a row's values and tell the odd ones."""
+
+    @property
+    @abstractmethod
+    def active(self) -> bool:
+        """Whether the term gives any evidence at all."""
+
+    @abstractmethod
+    def log_likelihoods(self, rows: Rows) -> Floats:
+        """(rows, classes), up to a constant for each row."""
+
+    @abstractmethod
+    def weighted(self, weight: float) -> Self:
+        """With its evidence multiplied by `weight`."""
+
+    @property
+    def name(self) -> str:
+        return " & ".join(self.columns)
+
+    @property
+    def info(self) -> TermInfo:
+        return TermInfo(
+            name=self.name,
+            columns=self.columns,
+            likelihood=self.likelihood,
+            weight=self.weight,
+            effect=self.effect,
+            note=self.note,
+        )
+
+    def evidence(self, table: pa.Table) -> Floats:
+        return self.log_likelihoods(Rows(table))
+
+    def contrasts(self, rows: Rows) -> Floats:
+        return contrast(self.log_likelihoods(rows))
+
+    def effect_on(self, rows: Rows) -> float:
+        """The mean distance that the term puts between its most and least favoured classes."""
+        return float(np.ptp(self.log_likelihoods(rows).T.copy(), axis=0).mean())
+
+    def phrases(self, rows: Rows, which: Integers, directions: Floats) -> tuple[Any, Integers]:
+        """Distinct phrases, and the position among them of each of the rows `which`.
+
+        `directions` (which, classes) is the contrast between classes that a phrase should support.
+        """
+        cells = pa.array(rows.cells(self.grid).take(which)).dictionary_encode()
+        codes = np.unravel_index(cells.dictionary.to_numpy(), [axis.size for axis in self.grid])
+        words = [axis.phrases(own) for axis, own in zip(self.grid, codes, strict=True)]
+        return pc.binary_join_element_wise(*words, " and "), cells.indices.to_numpy()
+
+    def changed(self, **fields: Any) -> Self:
+        # Unlike model_copy, this leaves behind what was cached for the old fields.
+        kept = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**{**kept, **fields})
+
+
+def contrast(scores: Floats) -> Floats:
+    """Scores along the last axis, with two classes reduced to the second less the first."""
+    return scores[..., 1:] - scores[..., :1] if scores.shape[-1] == 2 else scores
+
+
+def per_class(contrasts: Floats) -> Floats:
+    """The inverse of `contrast`: for two classes, the first scores zero."""
+    if contrasts.shape[-1] > 1:
+        return contrasts
+    return np.concatenate([np.zeros_like(contrasts), contrasts], axis=-1)

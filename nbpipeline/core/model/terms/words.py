@@ -1,0 +1,47 @@
+"""A text column's term."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nbpipeline.core.model.terms.axes import Axis, Rows
+from nbpipeline.core.model.terms.base import Term
+from nbpipeline.core.numeric.arrays import Floats, Integers, whole
+from nbpipeline.core.text.term import TextTerm
+
+
+class WordsTerm(Term):
+    """The evidence of the column's tokens, times `scale`."""
+
+    kind: Literal["words"] = "words"
+    column: str
+    text: TextTerm
+    scale: float = 1.0
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def grid(self) -> tuple[Axis, ...]:
+        return ()
+
+    @property
+    def active(self) -> bool:
+        return self.weight > 0
+
+    def log_likelihoods(self, rows: Rows) -> Floats:
+        return self.scale * self.text.evidence(rows.column(self.column))
+
+    def weighted(self, weight: float) -> Self:
+        return self.changed(scale=self.scale * weight, weight=self.weight * weight)
+
+    def phrases(self, rows: Rows, which: Integers, directions: Floats) -> tuple[Any, Integers]:
+        words = self.text.phrases(whole(rows.column(self.column)).take(which), directions)
+        return pc.binary_join_element_wise(self.column, words, " "), np.arange(len(which))
+
+    def by_word(self, text: str, direction: Floats) -> list[tuple[str, float]]:
+        """One text's pull, split exactly among its words."""
+        pulls = self.text.words(text, direction)
+        return [(f"{self.column}: {word}", self.scale * pull) for word, pull in pulls]

@@ -1,0 +1,90 @@
+"""From a summary's counts to tables of cells."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbpipeline.core.model.terms.axes import Axis, Bins, Levels, Rows
+from nbpipeline.core.numeric.arrays import Floats, Integers, sums_by
+from nbpipeline.core.summary import Summary
+from nbpipeline.core.summary.histogram import Histogram
+from nbpipeline.errors import ConfigError
+
+BINS = 64
+JOINT_BINS = 10
+MOST_JOINT_CELLS = 100_000
+
+
+class Tally(NamedTuple):
+    """`counts` is (cells, classes), over the axes in row-major order."""
+
+    axes: tuple[Axis, ...]
+    counts: Floats
+
+    @property
+    def known(self) -> Integers:
+        """The cells that training values can fall in, unless one is missing."""
+        cells = np.zeros(1, np.intp)
+        for axis in self.axes:
+            cells = (cells[:, None] * axis.size + axis.inner).ravel()
+        return cells
+
+
+def tally(summary: Summary, column: str, bins: int = BINS) -> Tally:
+    histogram = summary.columns[column]
+    if isinstance(histogram, Histogram):
+        return tally_bins(histogram, bins_of(column, histogram, bins))
+    counts = summary.level_counts(column)
+    axis = Levels(column=column, levels=counts.levels.to_pylist())
+    return Tally((axis,), np.vstack([counts.weights, counts.missing, 0 * counts.missing]))
+
+
+def tally_bins(histogram: Histogram, axis: Bins) -> Tally:
+    return Tally((axis,), histogram.binned(axis.locate(histogram.centres), axis.size))
+
+
+def tally_joint(summary: Summary, columns: tuple[str, ...]) -> Tally:
+    axes = tuple(tally(summary, column, JOINT_BINS).axes[0] for column in columns)
+    cells = math.prod(max(len(axis.inner), 1) for axis in axes)
+    size = math.prod(axis.size for axis in axes)
+    if cells > MOST_JOINT_CELLS or size > 20 * MOST_JOINT_CELLS:
+        sizes = " x ".join(f"{len(axis.inner):,} ({axis.column})" for axis in axes[:12])
+        raise ConfigError(
+            f"A joint table of {sizes}{' x ...' * (len(axes) > 12)} values has too many cells to "
+            "learn from. Join fewer columns, or columns with fewer values."
+        )
+    counts = summary.joints[columns]
+    table, weights = counts.combinations, counts.weights
+    if counts.overflowed:
+        fair, stands_for = summary.drawn
+        table, weights = fair.table, np.eye(len(summary.classes))[fair.codes] * stands_for[:, None]
+    return Tally(axes, sums_by(Rows(table).cells(axes), weights, size))
+
+
+def bins_of(column: str, histogram: Histogram, bins: int) -> Bins:
+    """About `bins` bins by rank, finer in the tails, with a bin of its own for each spike.
+
+    A column with few values gets a bin for each. Labels play no part, so they cannot leak in.
+    """
+    if not len(histogram.keys):
+        return Bins(column=column, edges=())
+    lows, highs = histogram.bounds
+    masses = histogram.weights.sum(axis=1)
+    starts = np.arange(1, len(masses)) if len(masses) <= 2 * bins else _starts(masses, bins)
+    below, above = highs[starts - 1], lows[starts]
+    inner = np.maximum(below / 2 + above / 2, np.nextafter(below, np.inf))
+    edges = (lows[0], *inner.tolist(), np.nextafter(highs[-1], np.inf))
+    return Bins(column=column, edges=edges, whole=histogram.whole)
+
+
+def _starts(masses: Floats, bins: int) -> Integers:
+    """The buckets that begin a bin, but for the first."""
+    spikes = masses * bins >= masses.sum()
+    rest = np.cumsum(np.where(spikes, 0, masses))
+    ranks = (1 - np.cos(np.pi * np.arange(1, bins) / bins)) / 2
+    begins = np.zeros(len(masses) + 1, bool)
+    begins[np.searchsorted(rest, ranks * rest[-1] * (1 - 1e-12)) + 1] = True
+    begins[:-1] |= spikes
+    begins[1:] |= spikes
+    return np.flatnonzero(begins[1:-1]) + 1

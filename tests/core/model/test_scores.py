@@ -1,0 +1,178 @@
+"""Scores, explanations, reasons and decisions."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.special import logit
+
+from nbpipeline.core.model import Model
+from nbpipeline.core.model.decision import decide, top_k
+from nbpipeline.core.model.terms.axes import Bins
+from nbpipeline.core.numeric.parallel import BLOCK_ROWS
+from nbpipeline.core.settings import Decision
+from nbpipeline.core.summary import Summary, reservoir
+from nbpipeline.core.summary.balancing import balance
+from nbpipeline.errors import ConfigError, DataError
+from tests.core.tables import mixed, model_of, recipe_of, summary_of, table_of
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        (method, *rest)
+        for method in ("default", "textbook")
+        for rest in [(2, None), (2, "0"), (4, None), (4, "2")]
+    ],
+    ids=str,
+)
+def fitted(request):
+    method, classes, positive = request.param
+    frame, y = mixed(2000, classes=classes)
+    return model_of(frame, y, positive=positive, model={"method": method}), table_of(frame)
+
+
+def test_terms_sum_to_the_log_odds(fitted):
+    model, table = fitted
+    scores, explained = model.score(table), model.explain(table)
+    np.testing.assert_array_equal(scores.probabilities, model.probabilities(table))
+    assert explained.prior + explained.contributions.sum(axis=1) == pytest.approx(
+        scores.log_odds, abs=1e-12
+    )
+    assert scores.log_odds == pytest.approx(logit(scores.probability), abs=1e-7)
+    likeliest = [model.classes[at] for at in scores.probabilities.argmax(axis=1)]
+    assert list(explained.labels) == (
+        [model.positive] * len(table) if model.positive else likeliest
+    )
+    assert model.explain(table, "10").contributions == pytest.approx(
+        explained.contributions / np.log(10)
+    )
+
+
+def test_reasons_are_the_strongest_pulls_towards_the_score(fitted):
+    model, table = fitted[0], fitted[1][:300]
+    explained, reasons = model.explain(table), model.score(table, 2).reasons.to_pylist()
+    for pulls, phrases, given in zip(
+        explained.contributions, model.phrases(table), reasons, strict=True
+    ):
+        sign, verdict = (1, "raises") if pulls.sum() >= 0 else (-1, "lowers")
+        strongest = [
+            at for at in np.argsort(-sign * pulls, kind="stable")[:2] if sign * pulls[at] > 0
+        ]
+        assert given == [f"{phrases[at]} ({verdict} the odds)" for at in strongest]
+
+
+def test_a_model_survives_json(fitted):
+    model, table = fitted
+    loaded = Model.from_json(model.to_json())
+    assert loaded.to_json() == model.to_json()
+    np.testing.assert_array_equal(loaded.probabilities(table), model.probabilities(table))
+
+
+def test_no_rows_and_several_blocks_of_rows(fitted):
+    model, table = fitted
+    assert model.score(table[:0]).probabilities.shape == (0, len(model.classes))
+    repeats = BLOCK_ROWS // len(table) + 1
+    one, many = model.score(table), model.score(pa.concat_tables([table] * repeats))
+    assert many.reasons[-len(table) :].to_pylist() == one.reasons.to_pylist()
+    assert many.oddities["age"]["missing"] == repeats * one.oddities["age"]["missing"]
+
+
+def test_a_lacking_column_is_named(fitted):
+    model, table = fitted
+    with pytest.raises(DataError, match="'amount'"):
+        model.probabilities(table.drop_columns("amount"))
+
+
+@pytest.mark.parametrize(
+    ("edges", "whole", "expected"),
+    [
+        ((0, 0.5, 3.5, 9.0000001), True, ["under 0", "0", "1 to 3", "4 to 9", "over 9.0000001"]),
+        (
+            (0.12345, 0.789, np.nextafter(250, 300)),
+            False,
+            ["under 0.12345", "0.12 to 0.79", "0 to 250", "over 250"],
+        ),
+        (
+            (1e9, 1e9 + 0.25),
+            False,
+            ["under 1000000000", "1000000000 to 1000000000.25", "over 1000000000.25"],
+        ),
+    ],
+)
+def test_bins_in_words(edges, whole, expected):
+    axis = Bins(column="x", edges=edges, whole=whole)
+    found = axis.phrases(np.arange(axis.size)).to_pylist()
+    assert found == [f"x is {words}" for words in [*expected, "missing"]]
+
+
+@pytest.mark.parametrize("edges", [0, 1, 2, 7, 8, 100])
+def test_bins_agree_with_a_plain_search(edges):
+    axis, values = Bins(column="x", edges=range(edges)), np.arange(-2, 600, 0.5)
+    assert (
+        axis.codes(pa.array(values)).tolist()
+        == np.searchsorted(axis.edges, values, "right").tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ({}, [0, 0, 1, 1, 1]),
+        ({"threshold": 0.7}, [0, 0, 0, 0, 1]),
+        ({"costs": {"false_positive": 1, "false_negative": 4}}, [0, 1, 1, 1, 1]),
+        ({"top_k": 2}, [0, 0, 1, 0, 1]),
+        ({"top_k": 9}, [1, 1, 1, 1, 1]),
+    ],
+)
+def test_decisions(rule, expected):
+    chances = np.array([0.1, 0.25, 0.4, 0.4, 0.7])
+    model = model_of(*mixed(1000))
+    assert decide(model, np.c_[1 - chances, chances], Decision(**rule)).tolist() == expected
+
+
+def test_a_rule_among_several_classes_needs_the_positive_one():
+    chances, rule = np.array([[0.5, 0.3, 0.2], [0.1, 0.8, 0.1]]), Decision(threshold=0.2)
+    assert decide(model_of(*mixed(300, classes=3), positive="2"), chances, rule).tolist() == [2, 1]
+    with pytest.raises(ConfigError, match="name that class in positive"):
+        decide(model_of(*mixed(300, classes=3)), chances, rule)
+
+
+def test_top_k_takes_exactly_k():
+    assert top_k(np.zeros(5), 2).tolist() == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [("weights", [750, 250]), ("oversample", [900, 300]), ("undersample", [300, 100])],
+)
+def test_balancing_to_a_share(method, expected):
+    frame, y = mixed(1000)[0], np.arange(1000) < 100
+    recipe = recipe_of(frame, balance={"method": method, "share": "25%"})
+    balanced = Summary.from_parquet(balance(summary_of(frame, y), recipe).to_parquet())
+    assert list(balanced.class_rows.values()) == pytest.approx(expected)
+    assert balanced.balancing.before == (900, 100)
+    if method != "weights":
+        assert balanced.histogram("amount").weights.sum(axis=0) == pytest.approx(expected)
+        assert np.bincount(balanced.reservoir.codes, balanced.reservoir.weights) == pytest.approx(
+            expected
+        )
+
+
+@pytest.mark.parametrize("method", ["oversample", "undersample"])
+def test_resampling_follows_its_seed(method):
+    frame, y = mixed(600)
+    first, again, other = (
+        model_of(frame, y, balance={"method": method, "seed": seed}).to_json() for seed in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+@pytest.mark.parametrize("method", ["oversample", "undersample"])
+@pytest.mark.parametrize("rate", [0.03, 0.3])
+def test_resampling_classes_larger_than_their_sample(monkeypatch, method, rate):
+    monkeypatch.setattr(reservoir, "MOST_ROWS", 2000)
+    frame, y = mixed(20_000)
+    kept = (y == 0) | (np.random.default_rng(1).random(len(y)) < 2 * rate)
+    model = model_of(frame[kept], y[kept], balance={"method": method})
+    found = model.probabilities(table_of(frame[kept]))[:, 1]
+    assert found.mean() == pytest.approx(y[kept].mean(), rel=0.12)
