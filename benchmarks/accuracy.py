@@ -1,12 +1,14 @@
-"""ROC AUC and log loss of the default model beside scikit-learn's, on a folder of data sets.
+"""ROC AUC and log loss of the default model beside its peers, on a folder of data sets.
 
-    python benchmarks/accuracy.py FOLDER [--sets churn sms] [--models default boosting]
+    python -m benchmarks.accuracy FOLDER [--first-fold] [--sets churn] [--models default LightGBM]
 
 Each Parquet file holds features, `target` and `fold`. Every model is trained on all folds but one
-and tested on that one, and the folds' figures are averaged. Nothing is tuned to a set.
+and tested on that one, and the folds' figures are averaged. Nothing is tuned to a set. LightGBM and
+CatBoost come with the `bench` extra. They are slow, so `--cache FILE` keeps the peers' figures.
 """
 
 import argparse
+import json
 import warnings
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
@@ -76,6 +79,61 @@ def boosting():
     return make_pipeline(columns.set_output(transform="pandas"), trees)
 
 
+def with_categories(X, like):
+    """X with its other columns as pandas categories, whose levels are those in `like`."""
+    levels = {name: pd.CategoricalDtype(like[name].dropna().unique()) for name in CATEGORIES(like)}
+    known = {name: X[name].where(X[name].isin(each.categories)) for name, each in levels.items()}
+    return X.assign(**known).astype(levels)
+
+
+def stopping_split(X, y):
+    return train_test_split(X, y, test_size=0.15, random_state=0, stratify=y)
+
+
+class TunedLightGBM:
+    """The better of 8 and 63 leaves. Each stops early on 15% of the training rows."""
+
+    def fit(self, X, y):
+        import lightgbm
+
+        self.like = X
+        X_fit, X_stop, y_fit, y_stop = stopping_split(with_categories(X, X), y)
+        learnt, stop = lightgbm.Dataset(X_fit, y_fit), lightgbm.Dataset(X_stop, y_stop)
+        classes = len(set(y))
+        task = {"objective": "multiclass", "num_class": classes} if classes > 2 else {}
+        settings = {"objective": "binary", "learning_rate": 0.05, "verbose": -1, **task}
+        early = [lightgbm.early_stopping(50, verbose=False)]
+        rivals = [
+            lightgbm.train(settings | {"num_leaves": n}, learnt, 2000, [stop], callbacks=early)
+            for n in (8, 63)
+        ]
+        self.trees = min(rivals, key=lambda trees: min(trees.best_score["valid_0"].values()))
+        return self
+
+    def predict_proba(self, X):
+        found = self.trees.predict(with_categories(X, self.like))
+        return found if found.ndim == 2 else np.column_stack([1 - found, found])
+
+
+class CatBoost:
+    """Up to 1,000 trees, which stop early on 15% of the training rows."""
+
+    def fit(self, X, y):
+        from catboost import CatBoostClassifier
+
+        X_fit, X_stop, y_fit, y_stop = stopping_split(self.filled(X), y)
+        self.trees = CatBoostClassifier(cat_features=CATEGORIES(X), allow_writing_files=False)
+        self.trees.fit(X_fit, y_fit, eval_set=(X_stop, y_stop), early_stopping_rounds=50, verbose=0)
+        return self
+
+    def predict_proba(self, X):
+        return self.trees.predict_proba(self.filled(X))
+
+    @staticmethod
+    def filled(X):
+        return X.assign(**{name: X[name].astype("str").fillna("") for name in CATEGORIES(X)})
+
+
 def on_text(vectorizer, classifier):
     return make_pipeline(make_column_transformer((vectorizer, 0)), classifier)
 
@@ -85,7 +143,13 @@ def characters(vectorizer):
 
 
 OURS = {"default": NaiveBayes, "textbook": lambda: NaiveBayes(method="textbook")}
-FOR_TABLES = {"scikit-learn NB": MixedNB, "logistic": logistic_regression, "boosting": boosting}
+FOR_TABLES = {
+    "scikit-learn NB": MixedNB,
+    "logistic": logistic_regression,
+    "boosting": boosting,
+    "LightGBM": TunedLightGBM,
+    "CatBoost": CatBoost,
+}
 FOR_TEXT = {
     "scikit-learn NB": lambda: on_text(CountVectorizer(), MultinomialNB()),
     "scikit-learn NB, characters": lambda: on_text(characters(CountVectorizer), MultinomialNB()),
@@ -95,17 +159,27 @@ FOR_TEXT = {
 }
 
 
-def measure(make_model, data):
+def measure(make_model, data, first_fold):
     """The mean AUC (one against the rest, for over two classes) and log loss of the folds."""
     X, y = data.drop(columns=["target", "fold"]), pd.factorize(data["target"], sort=True)[0]
     figures = []
-    for fold in data["fold"].unique():
+    for fold in sorted(data["fold"].unique())[: 1 if first_fold else None]:
         tested = (data["fold"] == fold).to_numpy()
         found = make_model().fit(X[~tested], y[~tested]).predict_proba(X[tested])
         ranked = found[:, 1] if found.shape[1] == 2 else found
         auc = roc_auc_score(y[tested], ranked, multi_class="ovr")
         figures.append((auc, log_loss(y[tested], found)))
-    return np.mean(figures, axis=0)
+    return np.mean(figures, axis=0).tolist()
+
+
+def cached(file, key, work):
+    """The result of `work`, which is kept under `key` in the JSON `file`, if there is one."""
+    known = json.loads(file.read_text()) if file and file.exists() else {}
+    if key not in known:
+        known[key] = work()
+        if file:
+            file.write_text(json.dumps(known, indent=1))
+    return known[key]
 
 
 def is_text(data):
@@ -113,15 +187,22 @@ def is_text(data):
     return features.shape[1] == 1 and kind_of(pa.array(features.iloc[:, 0])) == "text"
 
 
-def print_table(sets, models):
+def print_table(sets, models, first_fold, cache):
+    def figures(name, model):
+        return cached(
+            None if model in OURS else cache,
+            f"{name}, {model}, {'first fold' if first_fold else 'all folds'}",
+            lambda: measure(models[model], sets[name], first_fold),
+        )
+
     def print_row(name, figures):
         cells = " | ".join(f"{auc:.4f} / {loss:.3f}" for auc, loss in figures)
         print(f"| {name} | {cells} |", flush=True)
 
     print(f"| set | {' | '.join(models)} |\n|{'---|' * (len(models) + 1)}")
     rows = []
-    for name, data in sets.items():
-        rows.append([measure(make_model, data) for make_model in models.values()])
+    for name in sets:
+        rows.append([figures(name, model) for model in models])
         print_row(name, rows[-1])
     print_row("**mean**", np.mean(rows, axis=0))
     print()
@@ -132,6 +213,8 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", help="file names without .parquet; all by default")
     parser.add_argument("--models", nargs="+", choices=[*{**OURS, **FOR_TABLES, **FOR_TEXT}])
+    parser.add_argument("--first-fold", action="store_true", help="test on the first fold alone")
+    parser.add_argument("--cache", type=Path, help="a JSON file that keeps the peers' figures")
     given = parser.parse_args()
     files = sorted(given.folder.glob("*.parquet"))
     sets = {f.stem: pd.read_parquet(f) for f in files if not given.sets or f.stem in given.sets}
@@ -143,7 +226,7 @@ def main():
         models = {name: models[name] for name in given.models or models if name in models}
         own = {name: data for name, data in sets.items() if is_text(data) == text}
         if own and models:
-            print_table(own, models)
+            print_table(own, models, given.first_fold, given.cache)
 
 
 if __name__ == "__main__":
