@@ -74,6 +74,10 @@ class Histogram:
         missing = np.sum([part.missing for part in parts], axis=0)
         return cls(limit, shift + dropped, keys, weights, means, deviations, missing)
 
+    @property
+    def settings(self) -> str:
+        return f"a number in up to {self.limit:,} buckets"
+
     def mapped(self, classes: Floats) -> Self:
         """With class i's rows moved to class j and their weights multiplied by `classes[i, j]`."""
         weights = self.weights @ classes

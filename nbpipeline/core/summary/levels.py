@@ -56,6 +56,10 @@ class LevelCounts:
     def _overflow(cls, classes: int) -> Self:
         return cls(pa.array([], pa.string()), np.zeros((0, classes)), np.zeros(classes), True)
 
+    @property
+    def settings(self) -> str:
+        return "a category"
+
     def mapped(self, classes: Floats) -> Self:
         """With class i's rows moved to class j and their weights multiplied by `classes[i, j]`."""
         weights = self.weights @ classes

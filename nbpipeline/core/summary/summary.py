@@ -108,9 +108,7 @@ class Summary:
         if len(parts) < 2:
             nothing = cls((), np.zeros(0), np.zeros(0), Reservoir.empty(pa.table({})))
             return [*parts, *given, nothing][0]
-        first = parts[0]
-        if any(part._layout() != first._layout() for part in parts):
-            raise DataError("Summaries of different features cannot be merged.")
+        _check_alike(parts)
         classes = _limited(sorted({label for part in parts for label in part.classes}))
         parts = [part._among(classes) for part in parts]
         rows = np.sum([part.rows for part in parts], axis=0)
@@ -233,8 +231,11 @@ class Summary:
             header.balancing,
         )
 
-    def _layout(self) -> list[Any]:
-        return [*((name, type(counts)) for name, counts in self.columns.items()), *self.joints]
+    def settings(self) -> dict[str, str]:
+        """Describe how each column and joint was counted. Only equal settings can be merged."""
+        columns = {repr(name): counts.settings for name, counts in self.columns.items()}
+        joints = {f"the joint of {', '.join(group)}": "cells" for group in self.joints}
+        return {**columns, **joints, "the order of the columns": ", ".join(self.columns)}
 
     def _among(self, classes: tuple[str, ...]) -> Self:
         if classes == self.classes:
@@ -312,6 +313,20 @@ def _count(
         return LevelCounts.of(column, codes, weights, len(classes))
     plan = counting_plan(feature, recipe.model.method)
     return TextCounts.of(column, codes, classes, weights, plan)
+
+
+def _check_alike(parts: list[Summary]) -> None:
+    if any(part.balancing for part in parts):
+        raise DataError("A balanced summary cannot be merged. Merge first, and then balance.")
+    first = parts[0].settings()
+    for other in (part.settings() for part in parts[1:]):
+        for name in first | other:
+            if first.get(name) != other.get(name):
+                raise DataError(
+                    f"Summaries of different features or settings cannot be merged: {name} is "
+                    f"{first.get(name, 'absent')} in one and {other.get(name, 'absent')} in "
+                    "another. Summarise all the rows with one recipe."
+                )
 
 
 def _merged(parts: list[Mapping[Any, Any]]) -> dict[Any, Any]:

@@ -15,6 +15,7 @@ from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Positions, Strings, batches
 from nbpipeline.core.text.plan import Plan
 from nbpipeline.core.text.vocabulary import Vocabulary, token_keys
+from nbpipeline.errors import DataError
 
 # These bound the memory in use, whatever the number of rows or parts.
 _BATCHES_AT_ONCE = 16
@@ -61,6 +62,10 @@ class TextCounts:
     @property
     def plan(self) -> Plan:
         return self.totals.plan
+
+    @property
+    def settings(self) -> str:
+        return f"text with {self.plan}"
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -185,6 +190,8 @@ def _count(
 
 
 def _add(parts: Sequence[TextCounts]) -> TextCounts:
+    if len(settings := {part.settings for part in parts}) > 1:
+        raise DataError(f"These counts cannot be merged: {', and '.join(sorted(settings))}.")
     classes = tuple(sorted({label for part in parts for label in part.classes}))
     keys = np.concatenate([part.keys for part in parts])
     met = Vocabulary(keys)

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from nbpipeline.core.learners.fitting import choose_transforms, train
 from nbpipeline.core.summary import Summary, levels, reservoir, summary_settings
+from nbpipeline.core.summary.balancing import balance
 from nbpipeline.core.summary.summary import BUCKETS
 from nbpipeline.core.transforms import Transform
 from nbpipeline.errors import DataError
@@ -195,3 +196,33 @@ def test_a_wide_table_has_coarser_buckets_and_the_same_moments():
     assert sum(len(each.keys) for each in summary.columns.values()) <= 2**19
     moments = Transform().moments(summary.distribution("x7", "0"))
     assert moments == pytest.approx((frame["x7"].mean(), frame["x7"].var(ddof=0)), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"features": {"plan": {"text": {"tokens": "words"}}}},
+        {"features": {"plan": {"text": {"counting": "counts"}}}},
+        {"features": {"plan": {"text": {"min_length": 3}}}},
+        {"features": {"plan": {"text": {"vocabulary": 5}}}},
+        {"features": {"plan": "category"}},
+        {"features": {"plan": "text", "age": {"window": 2}}},
+        {"features": {"plan": "text"}, "model": {"method": "textbook"}},
+        {"features": {"plan": "text"}, "model": {"joint": [["side", "calls"]]}},
+    ],
+    ids=str,
+)
+def test_summaries_with_different_settings_are_not_merged(other):
+    frame, y = mixed(100)
+    recipes = recipe_of(frame, features={"plan": "text"}), recipe_of(frame, **other)
+    parts = [summary_of(frame, y, recipe) for recipe in recipes]
+    for ordered in parts, parts[::-1]:
+        with pytest.raises(DataError, match=r"cannot be merged: .* in one and .* in another"):
+            Summary.merge(ordered)
+
+
+def test_a_balanced_summary_is_not_merged():
+    frame, y = mixed(100)
+    summary = summary_of(frame, y)
+    with pytest.raises(DataError, match="balanced"):
+        Summary.merge([summary, balance(summary, recipe_of(frame))])
