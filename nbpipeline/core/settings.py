@@ -111,11 +111,20 @@ class ModelSettings(Settings):
 
 
 class Balance(Settings):
-    """`share` is the positive class's share after balancing; all classes are equal without it."""
+    """`share` is the positive class's share after balancing; all classes are equal without it.
 
-    method: Literal["weights", "oversample", "undersample", "none"] = "weights"
+    `auto` is what a recipe has when the user wrote no balance. It means `weights` if there is a
+    positive class and `none` otherwise, so that a choice among many classes is the likeliest one.
+    """
+
+    method: Literal["auto", "weights", "oversample", "undersample", "none"] = "auto"
     share: Annotated[Share, Field(gt=0, lt=1)] | None = None
     seed: int = Field(default=0, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _written(cls, given: Any) -> Any:
+        return {"method": "weights", **given} if given and isinstance(given, dict) else given
 
 
 class Costs(Settings):

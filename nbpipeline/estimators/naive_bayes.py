@@ -141,7 +141,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         """A `prior` column and one for each term. Each row sums to its log odds.
 
         They are the odds of the positive class, or with over two classes and no `positive`, of the
-        row's likeliest class.
+        row's predicted class.
         """
         table = self._table(X)
         found = self.model_.explain(table, str(base))  # type: ignore[arg-type]

@@ -94,6 +94,12 @@ def test_every_method_with_several_classes(warehouse, method, positive):
     warehouse.assert_agrees(*warehouse.trained(table, **keys), with_oddities(table))
 
 
+def test_a_written_balance_moves_the_probability_with_the_prediction(warehouse):
+    table = customers(("a", "b", "c"))
+    trained = warehouse.trained(table, features=FEATURES, balance={"method": "weights"})
+    warehouse.assert_agrees(*trained, with_oddities(table))
+
+
 def test_joint_columns_and_windows(warehouse):
     features = FEATURES | {"spend": {"likelihood": "window", "window": 5}}
     settings = {"method": "textbook", "joint": [[AWKWARD, "plan"]]}

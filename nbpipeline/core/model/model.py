@@ -30,7 +30,7 @@ _BLOCK_CELLS = 1 << 23
 
 
 class Scores(NamedTuple):
-    """`probability` and `log_odds` are the positive class's, or else the likeliest class's."""
+    """`probability` and `log_odds` are the positive class's, or else the predicted class's."""
 
     probabilities: Floats
     probability: Floats
@@ -149,7 +149,7 @@ class Model(Result):
 
     def _odds(self, rows: Rows, terms: tuple[Term, ...]) -> Odds:
         positive = None if self.positive is None else self.classes.index(self.positive)
-        return Odds.of(self.prior, terms, rows, positive)
+        return Odds.of(self.prior, terms, rows, positive, self.decision_weights)
 
     def _by_block(self, function: Callable[[Rows], Outcome], table: pa.Table) -> list[Outcome]:
         width = (len(self.active_terms) + 1) * (len(self.classes) - 1)

@@ -39,20 +39,33 @@ class Odds(NamedTuple):
     against: Floats
 
     @classmethod
-    def of(cls, prior: Floats, terms: Sequence[Term], rows: Rows, positive: int | None) -> Self:
+    def of(
+        cls,
+        prior: Floats,
+        terms: Sequence[Term],
+        rows: Rows,
+        positive: int | None,
+        decision_weights: Floats,
+    ) -> Self:
         count = len(rows.table)
         scores = np.tile(contrast(prior), (count, 1))
         evidence = np.empty((len(terms), *scores.shape))
         for term, own in zip(terms, evidence, strict=True):
             own[:] = term.contrasts(rows)
             scores += own
-        subject = scores.argmax(axis=1) if positive is None else np.full(count, positive)
+        probabilities = softmax(scores)
+        predicted = positive is None
+        subject = (
+            (probabilities * decision_weights).argmax(axis=1)
+            if predicted
+            else np.full(count, positive)
+        )
         if len(prior) == 2:
             sign = 1.0 if positive else -1.0
             start = np.full(count, sign * contrast(prior)[0])
             pulls = evidence[:, :, 0] if positive else 0 - evidence[:, :, 0]
             against = np.array([-sign, sign])
-            return cls(softmax(scores), subject, sign * scores[:, 0], start, pulls, against)
+            return cls(probabilities, subject, sign * scores[:, 0], start, pulls, against)
 
         is_subject = np.arange(len(prior)) == subject[:, None]
         rest = softmax(np.where(is_subject, -np.inf, scores))
@@ -61,7 +74,7 @@ class Odds(NamedTuple):
         start = (against * prior).sum(axis=1) - entropy
         pulls = np.einsum("trc,rc->tr", evidence, against)
         log = (against * scores).sum(axis=1) - entropy
-        return cls(softmax(scores), subject, log, start, pulls, against)
+        return cls(probabilities, subject, log, start, pulls, against)
 
     @property
     def probability(self) -> Floats:

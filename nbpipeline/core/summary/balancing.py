@@ -17,7 +17,7 @@ from nbpipeline.errors import ConfigError, DataError, suggest
 
 def balance(summary: Summary, recipe: Recipe) -> Summary:
     """The summary at the shares that `recipe.balance` asks for. It remembers the true ones."""
-    method, totals = recipe.balance.method, summary.totals
+    method, totals = balance_method(summary.classes, recipe), summary.totals
     if method == "none" or len(summary.classes) < 2:
         return summary
     shares = _shares(summary.classes, recipe)
@@ -29,6 +29,13 @@ def balance(summary: Summary, recipe: Recipe) -> Summary:
         summary = _resampled(summary, after / totals, recipe)
     balancing = Balancing(before=tuple(totals), after=tuple(after), resampled=method != "weights")
     return replace(summary, balancing=balancing)
+
+
+def balance_method(classes: tuple[str, ...], recipe: Recipe) -> str:
+    """Return the method that balances these classes, with `auto` resolved."""
+    if recipe.balance.method != "auto":
+        return recipe.balance.method
+    return "none" if recipe.positive is None and len(classes) > 2 else "weights"
 
 
 def positive_class(classes: tuple[str, ...], recipe: Recipe) -> str | None:

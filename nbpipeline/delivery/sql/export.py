@@ -82,19 +82,25 @@ def _first_largest(values: Sequence[str], results: Sequence[str]) -> str:
     return f"CASE GREATEST({', '.join(values)}) {branches} END"
 
 
+def _balanced(model: Model, scores: Sequence[str]) -> list[str]:
+    """Each class's score at the balanced class rates. The largest is the prediction."""
+    shifts = (math.log(max(weight, 1e-300)) for weight in model.decision_weights)
+    return [f"{score} + {number(shift)}" for score, shift in zip(scores, shifts, strict=True)]
+
+
 def _log_odds(layers: Layers, model: Model, scores: list[str]) -> str:
-    """Of the positive class, or else the likeliest, against the rest."""
+    """Of the positive class, or else the predicted one, against the rest."""
     positive = None if model.positive is None else model.classes.index(model.positive)
     if len(scores) == 2:
         return scores[1] if positive else f"-{scores[1]}"
     if positive is None:
-        likeliest, own = layers.name("likeliest"), layers.name("own")
-        places = [str(place) for place in range(len(scores))]
+        predicted, own = layers.name("predicted"), layers.name("own")
+        places, balanced = [str(place) for place in range(len(scores))], _balanced(model, scores)
         layers.add(
-            {likeliest: _first_largest(scores, places), own: f"GREATEST({', '.join(scores)})"}
+            {predicted: _first_largest(balanced, places), own: _first_largest(balanced, scores)}
         )
         rest = [
-            f"CASE WHEN {likeliest} <> {at} THEN {score} END" for at, score in enumerate(scores)
+            f"CASE WHEN {predicted} <> {at} THEN {score} END" for at, score in enumerate(scores)
         ]
     else:
         own, rest = scores[positive], scores[:positive] + scores[positive + 1 :]
@@ -131,8 +137,8 @@ def _prediction(
     if ruled and model.positive is None:
         raise ConfigError("The model cannot be exported: decision needs a class in positive.")
     balanced = {
-        dialect.text(label): f"{score} + {number(math.log(max(weight, 1e-300)))}"
-        for label, score, weight in zip(model.classes, scores, model.decision_weights, strict=True)
+        dialect.text(label): score
+        for label, score in zip(model.classes, _balanced(model, scores), strict=True)
         if not (ruled and label == model.positive)
     }
     likeliest = next(iter(balanced))

@@ -176,3 +176,23 @@ def test_resampling_classes_larger_than_their_sample(monkeypatch, method, rate):
     model = model_of(frame[kept], y[kept], balance={"method": method})
     found = model.probabilities(table_of(frame[kept]))[:, 1]
     assert found.mean() == pytest.approx(y[kept].mean(), rel=0.12)
+
+
+@pytest.mark.parametrize("written", [None, {"method": "weights"}, {"seed": 1}])
+def test_among_three_classes_every_output_is_of_the_predicted_class(written):
+    frame, y = mixed(3000, classes=3)
+    model = model_of(frame, y, **({"balance": written} if written else {}))
+    scores, explained = model.score(table_of(frame)), model.explain(table_of(frame))
+    predicted = decide(model, scores.probabilities, Decision())
+    assert (predicted == scores.probabilities.argmax(axis=1)).all() == (written is None)
+    np.testing.assert_array_equal(scores.probability, scores.probabilities[range(3000), predicted])
+    np.testing.assert_allclose(scores.log_odds, logit(scores.probability), atol=1e-9)
+    np.testing.assert_allclose(explained.log_odds, scores.log_odds)
+    assert explained.labels == tuple(np.array(model.classes)[predicted])
+
+
+def test_a_written_balance_differs_from_none_also_as_plain_data():
+    frame, _ = mixed(10)
+    unwritten, written = recipe_of(frame), recipe_of(frame, balance={"method": "weights"})
+    assert unwritten.model_dump() != written.model_dump()
+    assert type(unwritten)(**unwritten.model_dump()) == unwritten
