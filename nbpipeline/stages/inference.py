@@ -51,7 +51,7 @@ def completed(pipeline: Pipeline, store: Store, day: date | None = None) -> Pipe
 
 
 def _infer(pipeline: Pipeline, day: date | None) -> _Inferred:
-    from nbpipeline.sources.drafting.classes import named_positive
+    from nbpipeline.schema.labels import named_positive
     from nbpipeline.sources.drafting.completion import complete
 
     whole = complete(pipeline, day)

@@ -214,10 +214,11 @@ def test_an_output_that_would_pass_for_data_is_known(tmp_path, source, out, foun
     assert would_find(str(tmp_path / source), tmp_path / out) == found
 
 
-def test_a_column_that_gives_the_target_away_alerts_until_features_are_listed(tmp_path):
+def test_a_column_that_gives_the_target_away_is_left_out_until_it_is_listed(tmp_path):
     frame = payments(days=1, rows=1500)
     frame["refund"] = frame["amount"].where(frame["fraud"] == "yes")
     project = Project.snapshot(tmp_path, frame, features=None)
-    assert "refund may give the target away" in project.command("run").text
+    assert project.command("run", "--day", "2026-03-01").code == 0
+    assert not project.scores(1)["reasons"].str.contains("refund").any()
     project.configure(features={"refund": "number"})
     assert "Alert" not in project.command("run").text

@@ -6,8 +6,9 @@ from datetime import date
 
 import pyarrow as pa
 
-from nbpipeline.config import Pipeline
+from nbpipeline.config import Pipeline, load_pipeline
 from nbpipeline.sources.drafting.completion import complete
+from nbpipeline.sources.drafting.draft import draft
 from nbpipeline.sources.reading import read
 
 COLUMNS = ["customer_id", "signup", "plan", "country", "balance", "calls", "churn"]
@@ -75,3 +76,14 @@ def cells_of(folder, cells, kind, separator="\t", **reading):
     keys = {"time": "x", "features": {"one": "number"}, "derive": {"one": "1"}}
     keys = keys if kind == "time" else {"features": {"x": kind}}
     return rows_of(source, classes=("a", "b"), positive="a", **keys)
+
+
+def table(folder, name="data.csv", **columns):
+    rows = zip(*columns.values(), strict=True)
+    return saved(folder, "".join("\t".join(map(str, row)) + "\n" for row in [columns, *rows]), name)
+
+
+def drafted(file, target, folder, **options):
+    out = folder / "test.yaml"
+    out.write_text(draft(file, target, out=out, **options), encoding="utf-8")
+    return load_pipeline(out)

@@ -1,75 +1,69 @@
 """The target's classes, and which of them is the positive one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError, DataError, suggest
-from nbpipeline.schema.labels import NO, YES, class_of, is_no_label, plain
+from nbpipeline.schema.labels import (
+    class_of,
+    is_event,
+    is_missing,
+    is_placeholder,
+    named_positive,
+    plain,
+)
 from nbpipeline.sources.columns import FILTERED, LABEL, PROBLEM
 from nbpipeline.sources.conversion import Wanted, typed_batches
 from nbpipeline.sources.drafting.sample import days_to_ask
 from nbpipeline.sources.limits import MOST_CLASSES
 from nbpipeline.sources.origins import origins
-from nbpipeline.sources.reading import source_of
 
-_EVENTS = frozenset({"spam", "fraud", "churn", "churned", "bad", "default", "positive", "late"})
-_STRAY_ROWS = 5
-_STRAY_SHARE = 0.01
+# A label with fewer rows than this is a typing mistake, unless the table is very small.
+_FEWEST_ROWS = 5
+# Further labels are classes once they hold this share of the rows between them. More is asked of
+# them beside two labels that say yes and no.
+_CLASS_SHARE, _CLASS_SHARE_BESIDE_YES_AND_NO = 0.01, 0.05
+
+
+def label_batches(pipeline: Pipeline, day: date | None) -> Iterator[pa.Table]:
+    """The readable labels of the whole source, with their ids if they have their own source."""
+    source, apart = pipeline.labels or pipeline.source, bool(pipeline.labels)
+    for origin in origins(pipeline, source, days_to_ask(pipeline, source, day)):
+        with origin.open(pipeline) as table:
+            wanted = Wanted.of(
+                table, features=False, labels=True, id=apart, time=False, filter=not apart
+            )
+            for batch in typed_batches(table, wanted):
+                used = pc.and_not(batch[PROBLEM].is_null(), batch[FILTERED])
+                yield batch.filter(pc.and_(used, batch[LABEL].is_valid()))
 
 
 def count_labels(pipeline: Pipeline, day: date | None) -> Counter[str]:
     """Rows per label in the whole source, each label under its commonest spelling."""
-    source = source_of(pipeline, features=False, labels=True)
     typed: Counter[str] = Counter()
-    for origin in origins(pipeline, source, days_to_ask(pipeline, source, day)):
-        with origin.open(pipeline) as table:
-            filtered = source is pipeline.source
-            wanted = Wanted.of(
-                table, features=False, labels=True, id=False, time=False, filter=filtered
-            )
-            for batch in typed_batches(table, wanted):
-                used = pc.and_not(batch[PROBLEM].is_null(), batch[FILTERED])
-                counted = batch[LABEL].filter(used).drop_null().value_counts()
-                typed.update(
-                    dict(zip(*(part.to_pylist() for part in counted.flatten()), strict=True))
-                )
-                if len(typed) > 4 * MOST_CLASSES:
-                    raise _too_many(pipeline)
+    for batch in label_batches(pipeline, day):
+        typed.update(
+            {each["values"]: each["counts"] for each in batch[LABEL].value_counts().tolist()}
+        )
+        if len(typed) > 4 * MOST_CLASSES:
+            raise _too_many(pipeline)
     spellings: dict[str, str] = {}
     labels: Counter[str] = Counter()
     for label, rows in sorted(typed.items(), key=lambda item: (-item[1], item[0])):
         labels[spellings.setdefault(plain(label), label)] += rows
-    # Beside a yes and a no, NA is a missing label. Beside EU and APAC it is a class.
-    named = [label for label in labels if not is_no_label(label)]
-    if len(named) == 2 and named_positive(named):
-        return Counter({label: labels[label] for label in named})
     return labels
 
 
 def choose_classes(pipeline: Pipeline, labels: Counter[str]) -> tuple[str, ...]:
-    """The labels, without the strays: a slip such as "yse" is quarantined, not learnt."""
+    """The labels that are outcomes. Rows with a stray label, such as "yse", are quarantined."""
     if len(labels) > MOST_CLASSES:
         raise _too_many(pipeline)
-    rare = min(_STRAY_ROWS, max(2, _STRAY_SHARE * labels.total()))
-    ranked = [label for label, _ in labels.most_common()]
-    classes = ranked[:2]
-    for label in ranked[2:]:
-        # Files joined end to end repeat their header.
-        known = class_of(label, ranked[:2]) or plain(label) == plain(pipeline.target)
-        if (labels[label] >= rare or labels.total() < 20) and not known:
-            classes.append(label)
-    if (default := pipeline.labels and pipeline.labels.default) and not class_of(default, classes):
-        classes.append(default)
-    if pipeline.positive and not class_of(pipeline.positive, classes):
-        # The positive class may be rare, or yet to occur.
-        if seen := class_of(pipeline.positive, ranked):
-            classes.append(seen)
-        elif len(classes) == 1:
-            classes.append(pipeline.positive)
+    classes = _main_classes(pipeline, labels)
     if len(classes) < 2:
         found = f"only the value {classes[0]!r}" if classes else "no values"
         remedy = "Check the column, or list the classes to come in classes."
@@ -78,11 +72,55 @@ def choose_classes(pipeline: Pipeline, labels: Counter[str]) -> tuple[str, ...]:
         raise DataError(
             f"The target {pipeline.target!r} has {found}, and a model needs two classes. {remedy}"
         )
-    return tuple(sorted(classes))
+    return tuple(sorted([*classes, *_further_classes(pipeline, labels, classes)]))
+
+
+def _main_classes(pipeline: Pipeline, labels: Counter[str]) -> list[str]:
+    """Two classes: those that the file names, a yes and its no, or else the commonest."""
+    ranked = sorted(labels, key=lambda label: (is_placeholder(label), -labels[label]))
+    default = pipeline.labels and pipeline.labels.default
+    classes = [class_of(default, ranked) or default] if default else ranked[:1]
+    others = [label for label in ranked if not class_of(label, classes)]
+    if pipeline.positive and not class_of(pipeline.positive, classes):
+        # The positive class may be rare, or yet to occur.
+        seen = (one for one in others if class_of(pipeline.positive, [*classes, one]) == one)
+        return [*classes, *[*seen, *others, pipeline.positive][:1]]
+
+    def unlikeliness(label: str) -> tuple[bool, ...]:
+        opposite = named_positive([*classes, label])
+        return is_placeholder(label), not opposite, not (opposite and is_event(label))
+
+    return [*classes, *sorted(others, key=unlikeliness)[:1]]
+
+
+def _further_classes(pipeline: Pipeline, labels: Counter[str], main: list[str]) -> list[str]:
+    """The classes beyond the main two. It is an error if they could as well be strays."""
+    total, named = labels.total(), named_positive(main)
+    fewest = 1 if total < 20 else min(_FEWEST_ROWS, max(2, total / 100))
+    others = {
+        label: rows
+        for label, rows in labels.most_common()
+        # Beside a yes and a no, NA is a missing label. Beside EU and APAC it may be a class.
+        if rows >= fewest and not class_of(label, main) and not (named and is_missing(label))
+    }
+    outcomes = [rows for label, rows in others.items() if not is_placeholder(label)]
+    share = _CLASS_SHARE_BESIDE_YES_AND_NO if named and "2" not in others else _CLASS_SHARE
+    if sum(outcomes) > share * total:
+        return list(others)
+    too_many = sum(others.values()) > pipeline.checks.tolerance * total
+    rivals = not (named or pipeline.positive) and 5 * max(outcomes, default=0) > labels[main[1]]
+    if too_many or rivals:
+        listed = ", ".join(f"{label!r} in {rows:,} rows" for label, rows in [*others.items()][:5])
+        raise DataError(
+            f"Beside {main[0]!r} and {main[1]!r}, the target {pipeline.target!r} has {listed}. "
+            "If a value means that the outcome is not known, list it in the source's missing "
+            "(init: --missing). If it is an outcome, list them all in classes (init: --class)."
+        )
+    return []
 
 
 def choose_positive(pipeline: Pipeline, classes: Sequence[str], labels: Counter[str]) -> str | None:
-    """The class that was asked for; or of two, the one that says yes, or else the rarer."""
+    """The class that was asked for, or the one that says yes, or else the rarer of two."""
     if pipeline.positive is not None:
         if (positive := class_of(pipeline.positive, classes)) is None:
             raise ConfigError(
@@ -91,18 +129,8 @@ def choose_positive(pipeline: Pipeline, classes: Sequence[str], labels: Counter[
             )
         return positive
     if len(classes) != 2:
-        return None
+        return None if pipeline.classes else named_positive(classes)
     return named_positive(classes) or min(reversed(classes), key=labels.__getitem__)
-
-
-def named_positive(classes: Sequence[str]) -> str | None:
-    """Of two classes, the one whose name says that it is the event."""
-    for this, other in (classes, classes[::-1]):
-        if plain(other) in NO - {"f", "n"} or (plain(this) in YES and plain(other) in NO):
-            return this
-        if plain(this) in _EVENTS and plain(other) not in _EVENTS:
-            return this
-    return None
 
 
 def _too_many(pipeline: Pipeline) -> DataError:

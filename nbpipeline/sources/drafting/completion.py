@@ -7,22 +7,29 @@ from datetime import date
 from functools import cached_property
 from typing import get_args
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from nbpipeline.config import Pipeline
 from nbpipeline.config.source import Source
 from nbpipeline.core.settings import Feature, Kind
 from nbpipeline.errors import ConfigError, DataError
-from nbpipeline.schema.cells import readable
+from nbpipeline.schema.cells import readable, strings, without
 from nbpipeline.schema.guessing import Guess, guess, type_of
+from nbpipeline.schema.labels import as_label, named_positive
 from nbpipeline.schema.names import loose
+from nbpipeline.sources.conversion import feature_values
 from nbpipeline.sources.drafting.classes import (
     choose_classes,
     choose_positive,
     count_labels,
-    named_positive,
+    label_batches,
 )
+from nbpipeline.sources.drafting.leaks import find_leaks, joined_labels
 from nbpipeline.sources.drafting.sample import SourceSample, take_sample
 from nbpipeline.sources.limits import MOST_CLASSES
 from nbpipeline.sources.reading import wanted_from
+from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column, Computed, looks_like_sql, stored_in
 
 # Plain sums and comparisons treat 12 and 12.0 alike, so their inputs may have fractions later.
@@ -30,7 +37,7 @@ _TELLS_INTEGERS = re.compile(r"//|::|<<|>>|[|&\[]|\w\s*\(|(?i:interval)")
 
 
 def complete(pipeline: Pipeline, day: date | None = None) -> Pipeline:
-    """The pipeline with nothing left to guess. How columns relate to the target plays no part.
+    """The pipeline with nothing left to guess.
 
     `day` is needed only to have something to ask a query with `:day`.
     """
@@ -44,18 +51,42 @@ class Survey:
         self._given, self._day = pipeline, day
 
     def completed(self) -> Pipeline:
-        pipeline = self._with_types
-        features = pipeline.features or self._features()
-        if self._computes:
-            self._refuse_foresight()
-        classes = pipeline.classes or choose_classes(pipeline, self.labels)
-        if not 2 <= len(set(classes)) == len(classes) <= MOST_CLASSES:
-            raise ConfigError(f"classes needs from 2 to {MOST_CLASSES} different labels.")
-        by_count = len(classes) == 2 and not (pipeline.positive or named_positive(classes))
-        positive = choose_positive(pipeline, classes, self.labels if by_count else Counter())
-        return pipeline.model_copy(
-            update={"features": features, "classes": classes, "positive": positive}
-        )
+        features = self._given.features or {
+            name: feature for name, feature in self._usable.items() if name not in self.leaks
+        }
+        return self._with_classes.model_copy(update={"features": features})
+
+    @cached_property
+    def leaks(self) -> dict[str, str]:
+        """The columns that are left out for giving the target away, each with the reason.
+
+        A file that lists its `features` has none: those are the user's choice.
+        """
+        if self._given.features:
+            return {}
+        # Sorted text would only show that spam messages start alike.
+        columns = {
+            name: self.values[name].is_valid() if feature.type == "text" else self.values[name]
+            for name, feature in self._usable.items()
+        }
+        return find_leaks(columns, self._sample_labels(), self._with_classes.positive)
+
+    @cached_property
+    def values(self) -> dict[str, pa.Array]:
+        """The sample's typed values, for each column that could be a feature."""
+        scope = self.sample.table.scope
+        return {
+            name: feature_values(self.rows, scope.column(name, "a feature"), feature.type)
+            for name, feature in self._usable.items()
+        }
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.conventions, self.sample.batch)
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        return Conventions(self.sample.table, self.sample.batch)
 
     @cached_property
     def sample(self) -> SourceSample:
@@ -68,7 +99,7 @@ class Survey:
     @cached_property
     def guesses(self) -> dict[str, Guess]:
         """A guess for each column, stored or derived, that has no other part to play."""
-        pipeline, rows = self._given, self.sample.rows()
+        pipeline, rows = self._given, self.rows
         types = {loose(name): kind for name, kind in pipeline.source.types.items()}
         guesses = dict.fromkeys(self.sample.repeated, Guess("unusable", "several have this name"))
         for name, column in self._free_columns():
@@ -88,7 +119,32 @@ class Survey:
             if not (name.startswith("__") or column in taken or is_target):
                 yield name, column
 
-    def _features(self) -> dict[str, Feature]:
+    @cached_property
+    def _with_classes(self) -> Pipeline:
+        pipeline = self._with_types
+        if self._computes:
+            self._refuse_foresight()
+        classes = pipeline.classes or choose_classes(pipeline, self.labels)
+        if not 2 <= len(set(classes)) == len(classes) <= MOST_CLASSES:
+            raise ConfigError(f"classes needs from 2 to {MOST_CLASSES} different labels.")
+        by_count = len(classes) == 2 and not (pipeline.positive or named_positive(classes))
+        positive = choose_positive(pipeline, classes, self.labels if by_count else Counter())
+        return pipeline.model_copy(update={"classes": classes, "positive": positive})
+
+    def _sample_labels(self) -> pa.Array:
+        """The class of each row of the sample, or null."""
+        pipeline, scope = self._with_classes, self.sample.table.scope
+        if pipeline.labels:
+            ids = self.rows.cells(scope.column(pipeline.id or "", "the id"))
+            cells = joined_labels(ids, label_batches(pipeline, self._day), pipeline.labels.default)
+        else:
+            cells = self.rows.cells(scope.target(pipeline.target))
+        classes = pipeline.classes or ()
+        labels = as_label(cells, classes, self.rows.missing)
+        return without(labels, pc.invert(pc.is_in(labels, strings(classes))))
+
+    @cached_property
+    def _usable(self) -> dict[str, Feature]:
         kinds = {name: each.kind for name, each in self.guesses.items()}
         usable = [name for name, kind in kinds.items() if kind in get_args(Kind)]
         if not usable:

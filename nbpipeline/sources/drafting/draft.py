@@ -16,15 +16,11 @@ from nbpipeline.config.pipeline import SCORE_COLUMNS
 from nbpipeline.errors import ConfigError
 from nbpipeline.schema.cells import as_id
 from nbpipeline.schema.guessing import mixes_case
-from nbpipeline.schema.labels import as_label, class_of
+from nbpipeline.schema.labels import class_of, is_missing, named_positive
 from nbpipeline.sources import files
-from nbpipeline.sources.conversion import feature_values
-from nbpipeline.sources.drafting.classes import named_positive
 from nbpipeline.sources.drafting.completion import Survey
-from nbpipeline.sources.drafting.leaks import gives_away
 from nbpipeline.sources.drafting.yaml_text import disabled, line, scalar
 from nbpipeline.sources.reading import available_days
-from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column
 
 
@@ -35,6 +31,7 @@ def draft(
     id: str | None = None,
     time: str | None = None,
     positive: str | None = None,
+    classes: list[str] | None = None,
     timezone: str | None = None,
     out: Path,
     **reading: Any,
@@ -43,9 +40,15 @@ def draft(
     if files.shown(data) != data:
         raise ConfigError("The URL holds a password or token. Give it through the environment.")
     source = {"path": _seen_from(out, data), **{k: v for k, v in reading.items() if v is not None}}
-    given = {"source": source, "target": target, "id": id, "time": time, "positive": positive}
+    given: dict[str, Any] = {
+        "source": source,
+        "target": target,
+        "id": id,
+        "time": time,
+        "positive": positive,
+    }
     try:
-        given["timezone"] = timezone or "UTC"
+        given |= {"timezone": timezone or "UTC", "classes": classes}
         pipeline = Pipeline.model_validate({"name": _name(out), **given}).located_at(out)
         if time and not timezone:
             pipeline = pipeline.model_copy(update={"timezone": _stated_zone(pipeline, time)})
@@ -70,13 +73,8 @@ class _Draft:
         self._given, self._pipeline = given, self._survey.completed()
         sample = self._survey.sample
         self._scope = sample.table.scope
-        self._conventions = Conventions(sample.table, sample.batch)
-        self._rows = Rows(self._conventions, sample.batch)
-        self._target = self._scope.target(given.target)
-        self._values = {
-            name: feature_values(self._rows, name, feature.type)
-            for name, feature in (self._pipeline.features or {}).items()
-        }
+        self._conventions, self._rows = self._survey.conventions, self._survey.rows
+        self._target, self._values = self._scope.target(given.target), self._survey.values
         self._id = self._scope.column(given.id, "the id") if given.id else self._spotted_id()
         self._time = self._scope.column(given.time, "the time") if given.time else None
         if self._time:
@@ -132,8 +130,8 @@ class _Draft:
         pipeline, labels = self._pipeline, self._survey.labels
         classes = pipeline.classes or ()
         yield line("target", self._target if isinstance(self._target, str) else pipeline.target)
-        strays = [label for label in labels if not class_of(label, classes)]
-        note = f"too rare to learn, so quarantined: {', '.join(strays[:5])}" if strays else ""
+        strays = [label for label in labels if not (class_of(label, classes) or is_missing(label))]
+        note = f"not taken for classes, so quarantined: {', '.join(strays[:5])}" if strays else ""
         yield line("classes", classes, note)
         if pipeline.positive is not None:
             share = f"{labels[pipeline.positive] / labels.total():.1%} of {labels.total():,} labels"
@@ -176,24 +174,17 @@ class _Draft:
             yield ""
 
     def _features(self) -> Iterator[str]:
-        guesses, leaks = self._survey.guesses, self._leaks()
+        guesses, leaks = self._survey.guesses, self._survey.leaks
         yield line("features", None, "number, category or text")
         for name in self._values:
             if name not in leaks:
                 yield line(name, guesses[name].kind, guesses[name].note, indent=1)
         left_out = {name: each.note for name, each in guesses.items() if name not in self._values}
-        left_out |= dict.fromkeys(leaks, "gives the target away; is it known in advance?")
+        left_out |= {name: f"{why}; is it known in advance?" for name, why in leaks.items()}
         left_out.pop(str(self._id), None)
         if left_out:
             yield "\n# Left out:"
             yield from (f"#   {scalar(name)}: {why}" for name, why in left_out.items())
-
-    def _leaks(self) -> list[str]:
-        cells, classes = self._rows.cells(self._target), self._pipeline.classes or ()
-        labels = as_label(cells, classes, self._rows.missing)
-        leaks = [name for name, values in self._values.items() if gives_away(values, labels)]
-        # If every column tells the classes apart, the task is easy and nothing has leaked.
-        return leaks if len(leaks) < len(self._values) else []
 
     def _guessed(self, kind: str) -> list[str]:
         return [name for name, each in self._survey.guesses.items() if each.kind == kind]

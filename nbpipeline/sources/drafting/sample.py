@@ -15,7 +15,6 @@ from nbpipeline.schema.names import Names
 from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
 from nbpipeline.sources.origins import OpenTable, absent, origins
-from nbpipeline.sources.rows import Conventions, Rows
 
 _MOST_BATCHES = 60
 _QUERIED_DAYS = 30
@@ -33,9 +32,6 @@ class SourceSample:
     def repeated(self) -> list[str]:
         """The names that several columns share, and that `batch` therefore lacks."""
         return [name for name, count in Counter(self.table.raw.columns).items() if count > 1]
-
-    def rows(self) -> Rows:
-        return Rows(Conventions(self.table, self.batch), self.batch)
 
 
 def days_to_ask(pipeline: Pipeline, source: Source, day: date | None) -> list[date] | None:

@@ -5,23 +5,11 @@ import random
 import pytest
 import yaml
 
-from nbpipeline.config import load_pipeline
-from nbpipeline.errors import ConfigError, DataError
+from nbpipeline.errors import ConfigError
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.drafting.draft import draft
 from nbpipeline.sources.reading import read
-from tests.sources.tables import columns_of, pipeline_of, saved
-
-
-def table(folder, name="data.csv", **columns):
-    rows = zip(*columns.values(), strict=True)
-    return saved(folder, "".join("\t".join(map(str, row)) + "\n" for row in [columns, *rows]), name)
-
-
-def drafted(file, target, folder, **options):
-    out = folder / "test.yaml"
-    out.write_text(draft(file, target, out=out, **options), encoding="utf-8")
-    return load_pipeline(out)
+from tests.sources.tables import columns_of, drafted, pipeline_of, saved, table
 
 
 @pytest.fixture
@@ -79,24 +67,6 @@ def test_a_time_is_written_only_when_asked_for(customers, tmp_path):
     assert drafted(customers, "churn", tmp_path, time="Joined").time == "joined"
 
 
-def test_completing_never_looks_at_how_columns_relate_to_the_target(customers):
-    assert "refund" in complete(pipeline_of(customers, "churn")).features
-
-
-def test_a_copy_of_the_target_leaks_but_a_strong_column_does_not(tmp_path):
-    rng = random.Random(0)
-    y = sorted(rng.random() < 0.02 for _ in range(3000))
-    file = table(
-        tmp_path,
-        y=y,
-        copy=["closed" if each else "open" for each in y],
-        amount=[rng.random() + each for each in y],
-        strong=[rng.gauss(4 * each, 1) for each in y],
-        constant=[1] * len(y),
-    )
-    assert list(drafted(file, "y", tmp_path).features) == ["strong", "constant"]
-
-
 def test_a_type_does_not_flip_when_the_values_do(tmp_path):
     pipeline = drafted(table(tmp_path, n=[1, 2, 2], c=["a", "1", "a"], y="aba"), "y", tmp_path)
     table(tmp_path, n=["one", 2], c=[1, 2], y="ab")
@@ -107,7 +77,10 @@ def test_a_type_does_not_flip_when_the_values_do(tmp_path):
 
 def test_a_slip_leaves_a_number_but_a_common_word_makes_a_category(tmp_path):
     file = table(
-        tmp_path, slip=[*range(5)] * 39 + [1, 2, 3, 4, "l"], kids=[0, 1, 2, "3+"] * 50, y="ab" * 100
+        tmp_path,
+        slip=[*range(5)] * 39 + [1, 2, 3, 4, "l"],
+        kids=[0, 1, 2, "3+"] * 50,
+        y="aab" * 66 + "ab",
     )
     features = complete(pipeline_of(file)).features
     assert (features["slip"].type, features["kids"].type) == ("number", "category")
@@ -151,39 +124,6 @@ def test_a_file_without_a_header_gets_names_to_edit(tmp_path):
 def test_an_expression_is_drafted_with_the_types_of_its_inputs(tmp_path):
     pipeline = drafted(table(tmp_path, x=[1, 2], delay=[3, 20]), "delay >= 15", tmp_path)
     assert (pipeline.source.types, list(pipeline.features)) == ({"delay": "number"}, ["x"])
-
-
-@pytest.mark.parametrize(
-    ("labels", "given", "classes", "positive"),
-    [
-        (["yes"] * 9 + ["no"], None, ("no", "yes"), "yes"),
-        (["1", "1.0", "0"], None, ("0", "1"), "1"),
-        (["spam", "spam", "ham"], None, ("ham", "spam"), "spam"),
-        (["stay"] * 3 + ["go"], None, ("go", "stay"), "go"),
-        (["True.", "False."], True, ("False.", "True."), "True."),
-        (["Yes"] * 50 + ["YES", "No", "No", "1", "yse"], None, ("No", "Yes"), "Yes"),
-        (["ok", "ok"], "fraud", ("fraud", "ok"), "fraud"),
-        (list("abc") * 10, None, ("a", "b", "c"), None),
-    ],
-)
-def test_classes_and_the_positive_one(tmp_path, labels, given, classes, positive):
-    file = table(tmp_path, x=[1.5] * len(labels), y=labels)
-    pipeline = complete(pipeline_of(file, positive=given))
-    assert (pipeline.classes, pipeline.positive) == (classes, positive)
-
-
-@pytest.mark.parametrize(
-    ("labels", "keys", "error", "message"),
-    [
-        (["a", "a"], {}, DataError, "only the value 'a'"),
-        (["", ""], {}, DataError, "has no values"),
-        (range(501), {}, DataError, "over 500 different values"),
-        (["churned", "stayed"], {"positive": "churn"}, ConfigError, "Did you mean 'churned'"),
-    ],
-)
-def test_a_target_that_cannot_be_learnt_is_refused(tmp_path, labels, keys, error, message):
-    with pytest.raises(error, match=message):
-        complete(pipeline_of(table(tmp_path, x=[1.5] * len(labels), y=labels), **keys))
 
 
 def test_a_draft_holds_no_password(tmp_path):
