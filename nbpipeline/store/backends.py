@@ -8,6 +8,7 @@ import errno
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, Protocol, cast
 
 from nbpipeline.errors import ConfigError, PassingError, PipelineError, StoreError
+
+_CREATE_ATTEMPTS = 10
 
 
 class Backend(Protocol):
@@ -109,7 +112,9 @@ class Folder:
             try:
                 target.hardlink_to(scratch)
             except FileExistsError:
-                return False
+                # NFS repeats a request whose reply was lost, and then reports our own link.
+                if not target.samefile(scratch):
+                    return False
             _sync(target.parent)
             return True
 
@@ -212,18 +217,44 @@ class Bucket:
             self._s3.pipe_file(url, data)
 
     def create(self, path: str, data: bytes) -> bool:
+        """Whether this call created the object.
+
+        If the reply to a write is lost, the client repeats it and is refused because of its own
+        first attempt. So each write carries a random token, and after a failure the stored token
+        tells who won. The bytes could not tell, since two writers may send the same ones.
+        """
+        token = uuid.uuid4().hex
         with self._at(path) as url:
-            try:
-                self._s3.pipe_file(url, data, mode="create")
-            except FileNotFoundError:
-                raise StoreError(f"The bucket of {self._url} does not exist. Create it.") from None
-            except OSError as error:
-                # s3fs raises FileExistsError only for the way in which AWS words its refusal.
-                refusal = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-                if refusal in ("PreconditionFailed", "ConditionalRequestConflict"):
-                    return False
-                raise
+            for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
+                try:
+                    self._s3.pipe_file(url, data, mode="create", Metadata={"writer": token})
+                    break
+                except FileNotFoundError:
+                    message = f"The bucket of {self._url} does not exist. Create it."
+                    raise StoreError(message) from None
+                except Exception as error:
+                    if (writer := self._writer(url, error)) is not None:
+                        return writer == token
+                    # This refusal means that another write of the object is still under way.
+                    answer = getattr(error.__cause__, "response", {}).get("Error", {})
+                    if answer.get("Code") != "ConditionalRequestConflict" or not attempts_left:
+                        raise
+                    time.sleep(0.2)
         return True
+
+    def _writer(self, url: str, failure: Exception) -> str | None:
+        """The token of the object at `url`, or None if there is no object."""
+        try:
+            return str(self._s3.metadata(url, refresh=True).get("writer", ""))
+        except FileNotFoundError:
+            return None
+        except Exception:
+            if isinstance(failure, PermissionError):
+                raise failure from None
+            raise PassingError(
+                f"Cannot use {self._url}: {failure}. The last change may have been saved all the "
+                "same, so check `nbpipeline models` before repeating a rollback."
+            ) from failure
 
     def sync(self, path: str) -> None:
         """An object is durable once its upload has returned."""
