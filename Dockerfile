@@ -4,7 +4,7 @@ FROM python:3.11.14-slim-bookworm
 ENV AIRFLOW_HOME=/opt/airflow
 
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir -c /source/constraints.txt "/source[celery,postgres,s3]"
+    pip install --no-cache-dir -c /source/constraints.txt "/source[celery,postgres,s3,sftp]"
 
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 50000 --create-home airflow \

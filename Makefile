@@ -40,5 +40,5 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt \
-		-e ".[celery,dev,postgres,s3]"
+		-e ".[celery,dev,postgres,s3,sftp]"
 	touch $@

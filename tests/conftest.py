@@ -1,8 +1,14 @@
+import os
+import tempfile
 import uuid
 
 import pytest
 
 from tests import services
+
+# Importing Airflow writes to its home, which must not be the user's.
+_home = tempfile.TemporaryDirectory(prefix="airflow-")
+os.environ["AIRFLOW_HOME"] = _home.name
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,4 @@
-"""Real PostgreSQL, Redis and S3 servers for the tests, each on a loopback port."""
+"""Real PostgreSQL, MySQL, Redis and S3 servers for the tests, each on a loopback port."""
 
 import os
 import shutil
@@ -13,7 +13,12 @@ from pathlib import Path
 
 # Outside the checkout, because PostgreSQL refuses to run as root and `nobody` must read it.
 PROGRAMS = Path(tempfile.gettempdir()) / "nbpipeline-test-programs"
-PACKAGES = {"initdb": "postgresql", "postgres": "postgresql", "minio": "minio-server"}
+PACKAGES = {
+    "initdb": "postgresql",
+    "postgres": "postgresql",
+    "minio": "minio-server",
+    "mysqld": "mysql-server",
+}
 S3_KEY, S3_SECRET = "testing", "testing-secret"
 
 
@@ -35,7 +40,7 @@ def free_port():
 
 
 @contextmanager
-def _server(command, ready, **options):
+def _server(command, ready, stop=signal.SIGINT, **options):
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, **options)
         try:
@@ -47,7 +52,7 @@ def _server(command, ready, **options):
                 time.sleep(0.1)
             yield
         finally:
-            process.send_signal(signal.SIGINT)
+            process.send_signal(stop)
             try:
                 process.wait(20)
             except subprocess.TimeoutExpired:
@@ -67,6 +72,7 @@ def _succeeds(attempt, errors=OSError):
 
 @contextmanager
 def postgres():
+    """The server offers TLS. Its authority's certificate is ca.crt in its data directory."""
     import psycopg
 
     port, user = free_port(), "nobody" if os.geteuid() == 0 else None
@@ -76,11 +82,40 @@ def postgres():
         options = {"user": user, "cwd": folder}
         initdb = [program("initdb"), "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-sync", "db"]
         subprocess.run(initdb, check=True, capture_output=True, **options)
-        command = [program("postgres"), "-D", "db", "-h", "127.0.0.1", "-p", str(port)]
+        _write_certificates(Path(folder, "db"), user)
+        command = [program("postgres"), "-D", "db", "-l", "-h", "127.0.0.1", "-p", str(port)]
         address = f"tester@127.0.0.1:{port}/postgres"
         ready = _succeeds(lambda: psycopg.connect(f"postgresql://{address}"), psycopg.Error)
         with _server([*command, "-k", "", "-F"], ready, **options):
             yield f"postgresql+psycopg://{address}"
+
+
+def _write_certificates(folder, user):
+    import trustme
+
+    authority = trustme.CA()
+    server = authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(folder / "ca.crt")
+    server.cert_chain_pems[0].write_to_path(folder / "server.crt")
+    server.private_key_pem.write_to_path(folder / "server.key")
+    (folder / "server.key").chmod(0o600)
+    if user:
+        shutil.chown(folder / "server.key", user)
+
+
+@contextmanager
+def mysql():
+    import pymysql
+
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [program("mysqld"), "--no-defaults", f"--datadir={folder}/db", "--user=root"]
+        subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
+        command += ["--bind-address=127.0.0.1", f"--port={port}", "--mysqlx=OFF", "--socket="]
+        login = {"host": "127.0.0.1", "port": port, "user": "root"}
+        ready = _succeeds(lambda: pymysql.connect(**login), pymysql.Error)
+        with _server(command, ready, stop=signal.SIGKILL):
+            yield f"mysql+pymysql://root@127.0.0.1:{port}/mysql"
 
 
 @contextmanager
@@ -116,5 +151,5 @@ def s3():
 
 if __name__ == "__main__":
     # Installing ahead keeps two test processes from installing into one folder at once.
-    for name in ("postgres", "redis-server", "minio", "docker-compose"):
+    for name in ("postgres", "mysqld", "redis-server", "minio", "docker-compose"):
         program(name)

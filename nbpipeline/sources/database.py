@@ -1,51 +1,40 @@
 """SQL databases. A password never leaves this module, not even in an error."""
 
-import json
-import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
-from urllib.parse import quote
 
 import pyarrow as pa
 import sqlalchemy
 from sqlalchemy import exc
 
 from nbpipeline.config import Pipeline
+from nbpipeline.config.query import day_parameters, for_sqlalchemy
 from nbpipeline.config.source import Database, Source
 from nbpipeline.errors import ConfigError, PassingError
+from nbpipeline.sources.connections import url_of
 from nbpipeline.sources.limits import batch_rows
 from nbpipeline.sources.raw import RawTable, untyped_column
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
-_LASTING = re.compile(r"authentication|does not exist|access denied|no such|syntax", re.IGNORECASE)
 _MOST_ROWS = 10_000
 
-
-def _from_environment(connection: str) -> str:
-    """A connection as Airflow reads it from the environment: a URI or a JSON object."""
-    variable = f"AIRFLOW_CONN_{connection.upper()}"
-    if not (given := os.environ.get(variable, "").strip()):
-        raise ConfigError(
-            f"The connection {connection!r} is unknown outside Airflow. Set {variable} to its URL."
-        )
-    if not given.startswith("{"):
-        return given
-    parts = json.loads(given)
-    keys = ("conn_type", "login", "password", "host", "port", "schema")
-    return sqlalchemy.URL.create(*map(parts.get, keys)).render_as_string(hide_password=False)
-
-
-_lookup: Callable[[str], str] = _from_environment
-
-
-def use_connections(lookup: Callable[[str], str]) -> None:
-    """From now on, `lookup` gives the URL of a connection's id."""
-    global _lookup
-    _lookup = lookup
+# The errors that may pass, in each database's own codes: a lost or refused connection, a deadlock,
+# a timeout, a lack of resources, a shutdown, and a server that is read-only after a failover.
+_PASSING_SQLSTATES = ("08", "25006", "25P03", "25P04", "40", "53", "55006", "55P03", "57", "58")
+_PASSING_SQLITE = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_LOCKED")
+_PASSING_MYSQL = {
+    *(1021, 1040, 1041, 1053, 1114, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1290, 1317),
+    *(1792, 1836, 1927, 1969, 2002, 2003, 2005, 2006, 2013, 2055, 3024, 4031),
+}
+# An error without a code, such as PostgreSQL's at login, is judged by its words.
+_MISTAKE = re.compile(
+    "authentication failed|access denied|permission denied|login failed|no password|pg_hba|"
+    "certificate|not support SSL|does not exist|no such|invalid|syntax",
+    re.IGNORECASE,
+)
 
 
 def engine(settings: Database, pipeline: Pipeline | None = None) -> sqlalchemy.Engine:
@@ -53,20 +42,7 @@ def engine(settings: Database, pipeline: Pipeline | None = None) -> sqlalchemy.E
 
     The path of a SQLite file is relative to `pipeline`'s file.
     """
-    try:
-        url = sqlalchemy.make_url(_url(settings))
-    except ConfigError:
-        raise
-    except (exc.ArgumentError, ValueError, TypeError):
-        url = None
-    # A second @ is part of a password, whose end would otherwise be shown as the host.
-    if url is None or "@" in (url.host or ""):
-        raise ConfigError(
-            "The database's URL cannot be read. Write it like "
-            "postgresql://user:${PASSWORD}@host/database."
-        )
-    if url.drivername in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg")
+    url = url_of(settings)
     if pipeline and url.get_backend_name() == "sqlite" and url.database and not url.query:
         url = url.set(database=pipeline.locate(url.database))
     try:
@@ -80,35 +56,87 @@ def engine(settings: Database, pipeline: Pipeline | None = None) -> sqlalchemy.E
 
 @contextmanager
 def explained(database: sqlalchemy.Engine, doing: str) -> Iterator[None]:
-    """Turns the database's errors into ours, without secrets. `doing` starts the sentence."""
+    """Turn the database's errors into ours, without secrets. `doing` starts the message."""
     try:
         yield
     except exc.SQLAlchemyError as error:
         cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-        passing = isinstance(error, exc.OperationalError | exc.InterfaceError)
-        kind = PassingError if passing and not _LASTING.search(cause) else ConfigError
+        kind = PassingError if _may_pass(error, database.dialect.name) else ConfigError
         for secret in _secrets(database.url):
             cause = cause.replace(secret, "***")
         raise kind(f"{doing} failed: {cause.rstrip('.')}.") from None
 
 
+def _may_pass(error: exc.SQLAlchemyError, dialect: str) -> bool:
+    """Whether a retry may help. Drivers use OperationalError for mistakes too, so codes decide."""
+    if not isinstance(error, exc.DBAPIError) or error.orig is None:
+        return False
+    cause = error.orig
+    if error.connection_invalidated:
+        return True
+    if dialect == "sqlite":
+        return getattr(cause, "sqlite_errorname", "").startswith(_PASSING_SQLITE)
+    if dialect in ("mysql", "mariadb") and cause.args and cause.args[0]:
+        return cause.args[0] in _PASSING_MYSQL
+    if state := getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None):
+        return str(state).startswith(_PASSING_SQLSTATES)
+    operational = isinstance(error, exc.OperationalError | exc.InterfaceError)
+    return operational and not _MISTAKE.search(str(cause))
+
+
 @contextmanager
 def open_query(source: Source, day: date | None, pipeline: Pipeline) -> Iterator[RawTable]:
-    """The source's query with `:day` bound. It is streamed, and nothing is committed."""
-    name = f"The query for {day}" if day else "The query"
-    # SQLAlchemy does not see the parameter in `:day::date`.
-    query = sqlalchemy.text((source.sql or "").replace(":day::", "(:day)::"))
+    """The source's query, with `:day` and `:next_day` bound. It is streamed, never committed."""
+    name, sql = f"The query for {day}" if day else "The query", source.sql or ""
+    query = sqlalchemy.text(for_sqlalchemy(sql))
     if day:
-        query = query.bindparams(sqlalchemy.bindparam("day", day, sqlalchemy.Date))
+        dates = {"day": day, "next_day": day + timedelta(days=1)}
+        query = query.bindparams(
+            *(sqlalchemy.bindparam(key, dates[key], sqlalchemy.Date) for key in day_parameters(sql))
+        )
     database = engine(source, pipeline)
     with explained(database, name), database.connect() as connection:
         if database.dialect.name == "postgresql":
             # The server's own zone would otherwise decide on which day a moment falls.
             zone = sqlalchemy.func.set_config("TimeZone", pipeline.timezone, True)
             connection.execute(sqlalchemy.select(zone))
+        if database.dialect.driver == "psycopg":
+            _read_any_time(connection.connection.driver_connection)
         streaming = connection.execution_options(stream_results=True, max_row_buffer=_MOST_ROWS)
         with streaming.execute(query) as result:
             yield _QueryTable(name, result)
+
+
+def _read_any_time(connection: Any) -> None:
+    """Keep psycopg from failing a query over a time that Python cannot hold, such as 'infinity'.
+
+    Such a date becomes the latest or earliest one, so that it still compares rightly.
+    """
+    import psycopg
+
+    def register(kind: str, earliest: object, latest: object) -> None:
+        oid = connection.adapters.types[kind].oid
+        strict = connection.adapters.get_loader(oid, psycopg.pq.Format.TEXT)(oid, connection)
+
+        class Clamping(psycopg.adapt.Loader):
+            def load(self, data: Any) -> Any:
+                try:
+                    return strict.load(data)
+                except psycopg.DataError:
+                    text = bytes(data)
+                    return earliest if text.startswith(b"-") or text.endswith(b"BC") else latest
+
+        connection.adapters.register_loader(oid, Clamping)
+
+    # A day's margin leaves room to convert them to any time zone.
+    first, last = datetime(1, 1, 2), datetime(9999, 12, 31)
+    register("date", first.date(), last.date())
+    register("timestamp", first, last)
+    register("timestamptz", first.replace(tzinfo=UTC), last.replace(tzinfo=UTC))
+    register("interval", first - last, last - first)
+    # PostgreSQL allows the time 24:00.
+    register("time", None, datetime.max.time())
+    register("timetz", None, datetime.max.time())
 
 
 class _QueryTable(RawTable):
@@ -129,24 +157,6 @@ def _column(values: Sequence[Any]) -> pa.Array:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, TypeError):
         return untyped_column(values)
-
-
-def _url(settings: Database) -> str:
-    if settings.connection:
-        return _lookup(settings.connection)
-    if not settings.url:
-        raise ConfigError("No database is named. Give either url or connection.")
-    return _VARIABLE.sub(_expanded, settings.url)
-
-
-def _expanded(variable: re.Match[str]) -> str:
-    value = os.environ.get(variable[1])
-    if value is None:
-        raise ConfigError(f"The database's URL uses ${{{variable[1]}}}, which is not set. Set it.")
-    in_login = (
-        "://" in variable.string[: variable.start()] and "@" in variable.string[variable.end() :]
-    )
-    return quote(value, safe="") if in_login else value
 
 
 def _secrets(url: sqlalchemy.URL) -> list[str]:

@@ -1,11 +1,13 @@
 """Finding a source's files: one file, a glob, a folder or a `{day}` pattern, here or at a URL."""
 
 import bz2
+import errno
 import glob
 import gzip
 import lzma
 import os
 import re
+import ssl
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,11 +18,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
-import fsspec
 import pyarrow as pa
 from fsspec.utils import glob_translate
 
 from nbpipeline.errors import ConfigError, DataError, PassingError, PipelineError
+from nbpipeline.sources.filesystems import ListingError, filesystem_at
 from nbpipeline.sources.patterns import any_day, days_in
 
 _NOT_DATA = {".crc", ".md", ".tmp", ".part", ".yaml", ".yml"}
@@ -34,19 +36,32 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
 _TABLE_LOG = re.compile(r"/(_delta_log|\.hoodie)/|/metadata/[^/]*\.metadata\.json$")
 _LOGIN = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=https://)[^/\s]*@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s=]+=\S*")
-# fsspec reads this far ahead, which is wasted on the columns that are not wanted.
+_DAMAGE = (
+    *(pa.ArrowException, EOFError, zlib.error),
+    *(gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile),
+)
+_NETWORK_LIBRARIES = ("aiohttp", "botocore", "paramiko")
+# What a mounted network drive raises while it is out of reach.
+_DRIVE_FAULTS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN)
+# The keys under which file systems list a file's version, best first.
+_VERSION_KEYS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "mtime")
+# fsspec's default is far larger, and would fetch Parquet columns that are not wanted.
 _READ_AHEAD = 2**20
 
 
 @dataclass(frozen=True)
 class File:
-    """One file. `partition` holds the columns that its folders give, as in `region=west/`."""
+    """One file. `partition` holds the columns that its folders give, as in `region=west/`.
+
+    `stamp` changes whenever the file does. It is empty if the file system cannot tell.
+    """
 
     filesystem: Any = field(compare=False, repr=False)
     path: str = field(repr=False)
     name: str
     size: int
     partition: tuple[tuple[str, str | None], ...] = ()
+    stamp: str = ""
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -81,33 +96,45 @@ def shown(text: str) -> str:
 
 @contextmanager
 def explained(name: str) -> Iterator[None]:
-    """Turns a failure to read `name` into an error that says whether trying again may help."""
+    """Turn a failure to read `name` into an error that says whether trying again may help."""
     try:
         yield
     except PipelineError:
         raise
-    except (PermissionError, ImportError) as error:
-        raise ConfigError(shown(f"{name} cannot be read: {error}.")) from None
+    except ListingError as error:
+        raise _explanation(f"The folder {error} of {name}", error.__cause__) or error from None
     except Exception as error:
-        damage = (pa.ArrowException, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-        if isinstance(error, damage) or (isinstance(error, OSError) and "://" not in name):
-            raise DataError(f"{name} may be damaged or incomplete: {error}") from None
-        if type(error).__module__.partition(".")[0] in ("aiohttp", "botocore") or isinstance(
-            error, OSError
-        ):
-            raise PassingError(shown(f"{name} cannot be reached: {error}.")) from None
+        if explanation := _explanation(name, error):
+            raise explanation from None
         raise
+
+
+def _explanation(name: str, error: Any) -> PipelineError | None:
+    cause = shown(str(error)).rstrip(".") or type(error).__name__
+    name, remote = shown(name), "://" in name
+    network = type(error).__module__.partition(".")[0] in _NETWORK_LIBRARIES
+    if network and (status := getattr(error, "status", None)):
+        answer = f"{name} cannot be read: the server answered {status} {error.message}."
+        if status >= 500 or status in (408, 425, 429):
+            return PassingError(f"{answer} Run again when it has recovered.")
+        return ConfigError(f"{answer} Check the address and its login.")
+    if isinstance(error, PermissionError | ImportError | ssl.SSLCertVerificationError):
+        return ConfigError(f"{name} cannot be read: {cause}.")
+    unreachable = isinstance(error, OSError) and (remote or error.errno in _DRIVE_FAULTS)
+    if network or (unreachable and not isinstance(error, _DAMAGE)):
+        return PassingError(f"{name} cannot be reached: {cause}.")
+    if isinstance(error, (OSError, *_DAMAGE)):
+        return DataError(f"{name} may be damaged or incomplete: {cause}")
+    return None
 
 
 def find(location: str) -> list[File]:
     """The files at `location`, in the order of their names."""
-    filesystem, path = _filesystem(location)
     with explained(shown(location)):
+        filesystem, path = _filesystem(location)
         entry = _entry(filesystem, path)
         if entry and entry["type"] != "directory":
-            return [
-                File(filesystem, path, shown(location), entry["size"] or 0, _partition(path, path))
-            ]
+            return [_file(filesystem, path, shown(location), entry, path)]
         matches = {path: entry} if entry else {}
         if not entry and glob.has_magic(path):
             matches = filesystem.glob(path, detail=True)
@@ -121,11 +148,14 @@ def find(location: str) -> list[File]:
             "rows. Export its current rows, or read it with sql."
         )
     root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if not entry else path
-    return [
-        File(filesystem, file, _name(location, file), details["size"], _partition(file, root))
-        for file, details in sorted(found.items())
-        if details["size"] and _is_data(file.removeprefix(root))
-    ]
+    # The start that the file system's own paths leave out, such as `s3://` or `sftp://host`.
+    server = location.rpartition(path)[0] if "://" in location else ""
+    with explained(shown(location)):
+        return [
+            _file(filesystem, file, shown(server + file), details, root)
+            for file, details in sorted(found.items())
+            if details["size"] != 0 and _is_data(file.removeprefix(root))
+        ]
 
 
 def would_find(location: str, file: Path) -> bool:
@@ -141,37 +171,42 @@ def would_find(location: str, file: Path) -> bool:
 
 def days_of(pattern: str) -> list[date]:
     """The days for which something matches a `{day}` pattern."""
-    filesystem, path = _filesystem(pattern)
-    path = path.rstrip("/")
     with explained(shown(pattern)):
+        filesystem, path = _filesystem(pattern)
+        path = path.rstrip("/")
         return days_in(filesystem.glob(any_day(path)), path)
 
 
 def _filesystem(location: str) -> tuple[Any, str]:
-    # A listing that is remembered would hide the file that a run is waiting for.
-    options = {"use_listings_cache": False} if "://" in location else {}
     try:
-        filesystem, path = fsspec.url_to_fs(location, **options)
+        return filesystem_at(location)
     except (ImportError, ValueError) as error:
         raise ConfigError(shown(f"{location} cannot be opened: {error}.")) from None
-    return filesystem, path
 
 
 def _entry(filesystem: Any, path: str) -> Any:
-    """`isfile` would take a refused login for a missing file."""
+    """The path's details, or None. fsspec's `isfile` would hide a refused login."""
     try:
         return filesystem.info(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
-def _name(location: str, path: str) -> str:
-    scheme, remote, _ = location.partition("://")
-    return shown(f"{scheme}://{path}" if remote and "://" not in path else path)
+def _file(filesystem: Any, path: str, name: str, details: Any, root: str) -> File:
+    if "file" in filesystem.protocol:
+        # Unlike the listing, this follows links. The change time also catches `cp -p`.
+        status = Path(path).stat()
+        version = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    else:
+        version = next(filter(None, map(details.get, _VERSION_KEYS)), "")
+    size = details["size"] or 0
+    return File(
+        filesystem, path, name, size, _partition(path, root), version and f"{size} {version}"
+    )
 
 
 def _is_data(path: str) -> bool:
-    """Leaves out what tools put beside data: `_SUCCESS`, checksums, Excel's lock files."""
+    """False for what tools put beside data, such as `_SUCCESS` and Excel's lock files."""
     parts = PurePosixPath(path)
     hidden = any(part.startswith(("_", ".", "~$")) and "=" not in part for part in parts.parts)
     return not (hidden or path.endswith("/") or parts.suffix.lower() in _NOT_DATA)

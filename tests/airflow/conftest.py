@@ -1,14 +1,8 @@
-import os
-import tempfile
 from contextlib import ExitStack
 
 import pytest
 
 from tests.airflow import harness
-
-# Importing Airflow writes to its home, which must not be the user's.
-_home = tempfile.TemporaryDirectory(prefix="airflow-")
-os.environ["AIRFLOW_HOME"] = _home.name
 
 
 @pytest.fixture(scope="session")

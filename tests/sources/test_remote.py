@@ -12,7 +12,7 @@ import sqlalchemy
 
 from nbpipeline.config.source import Database
 from nbpipeline.errors import ConfigError, PassingError
-from nbpipeline.sources import database
+from nbpipeline.sources import connections, database
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import available_days, read
 from tests.services import free_port
@@ -86,8 +86,8 @@ def test_a_connection_is_found_in_the_environment_or_by_the_lookup(url, monkeypa
     monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", url)
     assert rows_of(source, **ROLES) == EXPECTED
     monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", "wrong")
-    monkeypatch.setattr(database, "_lookup", None)
-    database.use_connections({"warehouse": url}.get)
+    monkeypatch.setattr(connections, "_lookup", None)
+    connections.use_connections({"warehouse": url}.get)
     assert rows_of(source, **ROLES) == EXPECTED
 
 
