@@ -184,7 +184,7 @@ def cached(file, key, work):
 
 def is_text(data):
     features = data.drop(columns=["target", "fold"])
-    return features.shape[1] == 1 and kind_of(pa.array(features.iloc[:, 0])) == "text"
+    return features.shape[1] == 1 and kind_of("", pa.array(features.iloc[:, 0])) == "text"
 
 
 def print_table(sets, models, first_fold, cache):

@@ -7,11 +7,11 @@ from typer import Option
 
 from nbpipeline.cli.arguments import Out, write_text
 from nbpipeline.errors import ConfigError
-
-Dates = Literal["day-first", "month-first", "year-first", "spreadsheet"]
+from nbpipeline.schema.types import DateOrder
 
 
 def init(
+    context: typer.Context,
     data: Annotated[str, typer.Argument(help="A file, glob, folder or URL.")],
     target: Annotated[
         str,
@@ -28,7 +28,7 @@ def init(
     encoding: Annotated[str | None, Option(help="Such as windows-1252 or gbk.")] = None,
     sheet: Annotated[str | None, Option(help="The workbook's sheet.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
-    dates: Annotated[Dates | None, Option(help="How to read a date such as 03/04/26.")] = None,
+    dates: Annotated[DateOrder | None, Option(help="How to read a date such as 03/04/26.")] = None,
     header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None,
     skip: Annotated[int | None, Option(help="Lines to pass over at the top.")] = None,
     missing: Annotated[list[str] | None, Option(help="A word for no value; repeatable.")] = None,
@@ -45,24 +45,10 @@ def init(
         raise ConfigError(f"{out} is the data itself. Name the pipeline file with -o.")
     if out.exists() and not force:
         raise ConfigError(f"{out} exists already. Name another file, or pass --force.")
-    text = draft(
-        data,
-        target,
-        id=id,
-        time=time,
-        positive=positive,
-        classes=classes or None,
-        timezone=timezone,
-        out=out,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-        decimal=decimal,
-        dates=dates,
-        header=header,
-        skip=skip,
-        missing=missing or None,
-    )
+    # Every other option has the name of the key that it sets.
+    keys = {key: value for key, value in context.params.items() if value != () and key != "force"}
+    keys["out"] = out
+    text = draft(**keys)
     write_text(out, text)
     say(text)
     say(f"Wrote {out}. Check it, then: nbpipeline run {out}", "bold")

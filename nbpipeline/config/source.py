@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from nbpipeline.config.query import day_parameters
 from nbpipeline.core.settings import Label, Settings
 from nbpipeline.schema.types import ColumnType, DateOrder
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_DAY_PARAMETER = re.compile(r"(?<![:\w\\]):day(?!\w)")
 
 
 class Database(Settings):
@@ -21,7 +21,7 @@ class Database(Settings):
 
 
 class ReadOptions(Settings):
-    """How a file is written. What is left out is taken from the file, where the file tells."""
+    """How a file is written. A key that is left out is worked out from the file itself."""
 
     separator: str | None = None
     encoding: str | None = None
@@ -85,7 +85,7 @@ class Source(ReadOptions, Database):
     @property
     def by_day(self) -> bool:
         """Whether each day has its own files, or its own run of the query."""
-        return "{day" in (self.path or "") or bool(_DAY_PARAMETER.search(self.sql or ""))
+        return "{day" in (self.path or "") or bool(day_parameters(self.sql or ""))
 
 
 class LabelSource(Source):

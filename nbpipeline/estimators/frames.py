@@ -1,7 +1,6 @@
-"""From what callers pass (NumPy, pandas, Arrow) to typed Arrow tables."""
+"""From what callers pass (NumPy, pandas, polars, Arrow) to tables typed as a pipeline's are."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.utils import check_array
 
-from nbpipeline.core.numeric.arrays import encoded
+from nbpipeline.core.numeric.arrays import encoded, whole
 from nbpipeline.core.numeric.parallel import map_items
 from nbpipeline.core.settings import Feature, Kind
 from nbpipeline.errors import DataError
+from nbpipeline.schema.cells import as_category, cell_text, decoded, is_text, without_views
+from nbpipeline.schema.guessing import SAMPLE_ROWS, guess, names_a_code
+from nbpipeline.schema.numbers import Notation
 
-# Strings are text when most are distinct and hold several words, or a run of Chinese.
-_WORDY = r"\S\s+\S+\s+\S|\p{Han}{5}"
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _CONVERSION_ERRORS = (
     pa.ArrowInvalid,
@@ -28,7 +28,7 @@ _CONVERSION_ERRORS = (
 
 def raw_table(X: Any) -> tuple[pa.Table, bool]:
     """The columns as they come, and whether they have names of their own."""
-    if isinstance(X, pd.Series):
+    if hasattr(X, "to_frame"):
         X = X.to_frame()
     if isinstance(X, pd.DataFrame):
         named = all(isinstance(name, str) for name in X.columns)
@@ -47,93 +47,84 @@ def raw_table(X: Any) -> tuple[pa.Table, bool]:
     return pa.table([_arrow(column) for column in columns], names), named
 
 
-def kind_of(column: Any) -> Kind:
-    """What a column is, judged by its type and values alone."""
-    kind = column.type
-    if pa.types.is_dictionary(kind) or pa.types.is_boolean(kind):
+def kind_of(name: str, column: Any) -> Kind:
+    """The type that a pipeline would infer. An id or a date, which it leaves out, is kept here."""
+    if pa.types.is_dictionary(column.type) or pa.types.is_boolean(column.type):
         return "category"
-    if not _is_string(kind):
+    if not (is_text(column.type) or names_a_code(name)):
         return "number"
-    spread = np.linspace(0, len(column) - 1, min(len(column), 2000)).astype(int)
-    values = column.take(spread).drop_null().cast(pa.string())
-    written = values.filter(pc.not_equal(pc.utf8_trim_whitespace(values), ""))
-    if len(written) == 0:
-        return "category"
-    distinct = len(written.unique())
-    if distinct > 20 and _all_numbers(written):
-        return "number"
-    wordy = pc.mean(pc.match_substring_regex(written, _WORDY)).as_py() > 0.5
-    return "text" if wordy and distinct > min(len(written) / 2, 500) else "category"
+    kind = guess(name, whole(column[:SAMPLE_ROWS]), (), None).kind
+    if kind in ("number", "category", "text"):
+        return kind
+    return "category" if is_text(column.type) else "number"
 
 
-def typed_table(table: pa.Table, features: Mapping[str, Feature]) -> pa.Table:
+def decimal_mark(table: pa.Table, features: Mapping[str, Feature]) -> str:
+    """A comma if the numbers that are written as text show one, or else a point."""
+    spelt = [
+        name for name in features if features[name].type == "number" and is_text(table[name].type)
+    ]
+    notation = _notation(table.select(spelt), None)
+    return "," if "," in map(notation.mark, spelt) else "."
+
+
+def typed_table(
+    table: pa.Table, features: Mapping[str, Feature], decimal: str, known: Mapping[str, Any]
+) -> pa.Table:
+    """The features' values. `known` has the levels of each category that was learnt before."""
+
     def typed(name: str) -> Any:
         try:
-            column = table[name]
-            return _numbers(column) if features[name].type == "number" else _strings(column)
+            if features[name].type == "number":
+                return _numbers(table, name, decimal)
+            strings = _strings(table[name])
+            return strings if features[name].type == "text" else _levels(strings, known.get(name))
         except _CONVERSION_ERRORS as error:
             raise DataError(
                 f"The column {name!r} cannot be read as a {features[name].type}: {error}. "
                 "Correct the value, or give the column's type in features."
             ) from None
 
-    names: Sequence[str] = list(features)
+    names = list(features)
     columns = map_items(typed, names) if len(table) > 50_000 else [typed(name) for name in names]
     return pa.table(columns, names)
 
 
-def spelt_like(column: Any, known: Any) -> Any:
-    """If the `known` levels are truth values, the column with its own spelt as they are."""
-    spellings = {_TRUTHS.get(level.lower()): level for level in known[:3].to_pylist()}
-    if None in spellings or len(spellings) != len(known):
-        return column
-    levels, positions = encoded(column)
-    spelt = [spellings.get(_TRUTHS.get(str(level).lower()), level) for level in levels.to_pylist()]
-    if spelt == levels.to_pylist():
-        return column
-    return pa.array([*spelt, None], pa.string()).take(positions)
-
-
 def _arrow(column: Any) -> Any:
     if isinstance(column, pa.ChunkedArray):
-        return column
+        return without_views(column)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
         return pa.array(np.asarray(column))
     if isinstance(column.dtype, pd.SparseDtype):
         return _arrow(np.asarray(column))
     try:
-        return pa.array(column, from_pandas=True)
+        return without_views(pa.array(column, from_pandas=True))
     except _CONVERSION_ERRORS:
-        return pa.array([None if pd.isna(cell) is True else _spelt(cell) for cell in column])
+        return pa.array(map(_spelt, column), pa.string())
 
 
-def _spelt(value: object) -> str:
-    """One cell of a column of mixed types, as it would be spelt in a column of its own type."""
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    return re.sub(r"\.0$", "", str(value)) if isinstance(value, float) else str(value)
+def _spelt(value: object) -> str | None:
+    """One cell as text, spelt alike whether it came as 415 or 415.0. A container is no value."""
+    if isinstance(value, dict | list) or pd.isna(value) is True:
+        return None
+    return str(value).lower() if isinstance(value, bool | np.bool_) else cell_text(value)
 
 
-def _is_string(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def _notation(table: pa.Table, decimal: str | None) -> Notation:
+    top = {name: whole(table[name][:5000]) for name in table.column_names}
+    return Notation("X", pa.record_batch(top), decimal, None)
 
 
-def _all_numbers(strings: Any) -> bool:
-    """Whether the strings are numbers as a person writes them; 007 is a code."""
-    plain = pc.match_substring_regex(strings, r"^\s*-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?\s*$")
-    return bool(pc.all(plain).as_py())
-
-
-def _numbers(column: Any) -> Any:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if _is_string(column.type):
-        trimmed = pc.utf8_trim_whitespace(column.cast(pa.string()))
-        words = pc.index_in(pc.ascii_lower(trimmed), pa.array(["", "false", "true"]))
-        column = pc.if_else(words.is_valid(), pa.array([None, "0", "1"]).take(words), trimmed)
-    elif pa.types.is_temporal(column.type):
+def _numbers(table: pa.Table, name: str, decimal: str) -> Any:
+    column = table[name]
+    if pa.types.is_temporal(column.type):
         return _seconds(column)
-    return column.cast(pa.float64(), safe=False)
+    if not (is_text(column.type) or pa.types.is_dictionary(column.type)):
+        return column.cast(pa.float64(), safe=False)
+    numbers, unread = _notation(table.select([name]), decimal).read(name, whole(column), ())
+    if unread is not None and unread.true_count:
+        raise pa.ArrowInvalid(f"it holds {column.filter(unread)[0].as_py()!r}")
+    return numbers
 
 
 def _seconds(column: Any) -> Any:
@@ -145,16 +136,29 @@ def _seconds(column: Any) -> Any:
 
 
 def _strings(column: Any) -> Any:
-    """A code is spelt alike whether it came as an integer or, beside a NaN, as a float."""
-    kind = column.type
-    if _is_string(kind):
-        return column.cast(pa.string()) if kind == pa.string_view() else column
-    if pa.types.is_dictionary(kind) and _is_string(kind.value_type):
+    if is_text(getattr(column.type, "value_type", column.type)):
         return column
-    if pa.types.is_null(kind):
-        return column.cast(pa.string())
     levels, positions = encoded(column)
-    spelt = [None if pd.isna(level) is True else _spelt(level) for level in levels.to_pylist()]
+    return _category(pa.array(map(_spelt, levels.to_pylist()), pa.string()), positions)
+
+
+def _levels(column: Any, known: Any) -> Any:
+    """The levels tidied as a pipeline tidies them. True may come as 1, and 1 as True."""
+    typed, positions = encoded(column)
+    levels = decoded(as_category(typed, ()))
+    if known is not None:
+        # A saved model may have learnt a level such as "?" as it was typed.
+        levels = pc.if_else(pc.is_in(typed, known), typed.cast(pa.string()), levels)
+        truths = {_TRUTHS.get(level.lower()): level for level in known[:3].to_pylist()}
+        if None not in truths and len(truths) == len(known):
+            spelt = (truths.get(_TRUTHS.get(str(each)), each) for each in levels.to_pylist())
+            levels = pa.array(spelt, pa.string())
+    return _category(levels, positions)
+
+
+def _category(levels: pa.Array, positions: Any) -> pa.DictionaryArray:
+    """A position one past the last level is a null."""
+    missing = positions == len(levels)
     return pa.DictionaryArray.from_arrays(
-        positions, pa.array(spelt, pa.string()), mask=positions == len(levels)
+        positions, levels, mask=missing if missing.any() else None
     )

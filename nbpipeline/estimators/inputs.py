@@ -96,7 +96,7 @@ class Numbers:
     def tallies(
         self, tally: Callable[[Iterator[tuple[int, int]]], Tally], classes: int
     ) -> list[Tally]:
-        """`tally` of a few runs of blocks at once; of fewer where each tally is itself large."""
+        """Calls `tally` on several runs of blocks in parallel. Large tallies get fewer runs."""
         parts = min(max(self._cells // (8 * classes * self.columns), 1), MOST_PARTS)
         step = self.block_rows
 

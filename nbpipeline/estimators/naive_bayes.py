@@ -55,6 +55,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
     ----------
     classes_ : ndarray of shape (classes,)
     features_ : dict of each column's `Feature`
+    decimal_ : the decimal mark of numbers that are given as text
     transforms_ : dict of each number column's `TransformChoice`, with its reason and normality
     summary_ : the `Summary` of all rows seen
     model_ : the fitted `Model`
@@ -188,7 +189,10 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         found, names = labels.read(y, raw)
         known = labels.union(found, classes, getattr(self, "classes_", None))
         features = parameters.features(self.features, raw, self.method) if first else self.features_
-        table = frames.typed_table(raw, features) if first else self._as_learnt(raw, named)
+        decimal = frames.decimal_mark(raw, features) if first else self.decimal_
+        table = (
+            frames.typed_table(raw, features, decimal, {}) if first else self._as_learnt(raw, named)
+        )
         recipe = parameters.recipe(self.get_params(deep=False), features, known)
         summary = Summary.of(table, names, recipe, weights=weights)
         if not summary.classes:
@@ -196,6 +200,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         self.summary_: Summary = summary if first else Summary.merge([self.summary_, summary])
         self.classes_: NDArray[Any] = known
         self.features_: dict[str, Feature] = features
+        self.decimal_: str = decimal
         self.n_features_in_ = len(features)
         if first and named:
             self.feature_names_in_ = np.array(raw.column_names, dtype=object)
@@ -215,15 +220,10 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         return self._as_learnt(*frames.raw_table(X))
 
     def _as_learnt(self, raw: pa.Table, named: bool) -> pa.Table:
-        """In the types of the first rows. True may come as 1, and 1 as True."""
-        table = frames.typed_table(self._aligned(raw, named), self.features_)
-        columns = [
-            frames.spelt_like(table[name], counts.levels)
-            if isinstance(counts, LevelCounts)
-            else table[name]
-            for name, counts in self.summary_.columns.items()
-        ]
-        return pa.table(columns, list(self.summary_.columns))
+        """The rows in the types that the first rows were given."""
+        counts = self.summary_.columns.items()
+        known = {name: each.levels for name, each in counts if isinstance(each, LevelCounts)}
+        return frames.typed_table(self._aligned(raw, named), self.features_, self.decimal_, known)
 
     def _aligned(self, raw: pa.Table, named: bool) -> pa.Table:
         """Columns are matched by name where both sides have names, and otherwise by position."""
@@ -253,7 +253,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         return {**super()._fitted_state(), **packed}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
+        super()._restore({"decimal_": ".", **state})
         self.summary_ = Summary.from_parquet(state["summary_"])
         self.model_ = Model.from_json(state["model_"])
         self.features_ = {name: Feature(**each) for name, each in state["features_"].items()}

@@ -31,7 +31,7 @@ def features(given: Mapping[Any, Any] | None, table: pa.Table, method: str) -> d
             return Feature(type="category")
         if method in COUNTING and pa.types.is_boolean(table[name].type):
             return Feature(type="number")
-        return Feature(type=kind_of(table[name]))
+        return Feature(type=kind_of(name, table[name]))
 
     return {name: feature(name) for name in names}
 

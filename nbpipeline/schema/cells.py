@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 BLANKS = ("", "?", "NULL", "\\N", "#N/A")
 
+_VIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 _UNTIDY_LEVEL = r"(?i)\.0+$|^(?:true|false)$"
 
 
@@ -34,6 +35,19 @@ def decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
+def without_views(column: pa.Array) -> pa.Array:
+    """The column with plain strings for string views, which few of Arrow's functions take."""
+    kind = column.type
+    if pa.types.is_dictionary(kind) and kind.value_type in _VIEWED:
+        return column.cast(pa.dictionary(pa.int32(), _VIEWED[kind.value_type]))
+    return column.cast(_VIEWED[kind]) if kind in _VIEWED else column
+
+
+def cell_text(value: object) -> str:
+    """A cell as it would be typed: 12, not 12.0."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 def as_text(column: pa.Array, missing: Collection[str]) -> pa.Array:
     """Strings without surrounding spaces, with composed accents, and null for a blank."""
     if pa.types.is_dictionary(column.type):
@@ -44,7 +58,7 @@ def as_text(column: pa.Array, missing: Collection[str]) -> pa.Array:
 
 
 def as_category(column: pa.Array, missing: Collection[str]) -> pa.DictionaryArray:
-    """Levels as typed, except that 415.0 is 415 and TRUE is true, as other formats have them."""
+    """Levels as typed, except that 415.0 becomes 415 and TRUE becomes true in every format."""
     if not pa.types.is_dictionary(column.type):
         hashable = is_text(column.type) or pa.types.is_integer(column.type)
         column = (column if hashable else _strings(column)).dictionary_encode()
@@ -76,7 +90,7 @@ def without(column: pa.Array, unwanted: pa.BooleanArray) -> pa.Array:
 
 
 def strings(values: Collection[str]) -> pa.StringArray:
-    """A short array of strings. `pa.array` would import pandas, a fifth of a second."""
+    """A short array of strings. `pa.array` would import pandas, which takes 0.2 seconds."""
     text = "\0".join(values).encode()
     offsets = pa.py_buffer(bytes(4) + len(text).to_bytes(4, "little"))
     joined = pa.StringArray.from_buffers(1, offsets, pa.py_buffer(text))
@@ -103,7 +117,7 @@ def _strings(column: pa.Array) -> pa.StringArray:
 
 
 def _composed(text: pa.StringArray) -> pa.StringArray:
-    """Web pages write no-break spaces, and macOS writes é as an e and an accent."""
+    """Replaces no-break spaces, and joins accents to their letters, which macOS stores apart."""
     if not pc.string_is_ascii(text).false_count:
         return text
     text = pc.replace_substring(text, "\xa0", " ")

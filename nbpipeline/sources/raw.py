@@ -7,12 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from nbpipeline.errors import DataError
+from nbpipeline.schema.cells import cell_text
 from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.limits import MOST_COLUMNS
 
 
 class RawTable(ABC):
-    """An open file or query result. `found` holds the reading keys that the file itself gave."""
+    """An open file or query result. `found` holds the read options that were detected."""
 
     def __init__(self, name: str, columns: Sequence[str], **found: Any) -> None:
         if len(columns) > MOST_COLUMNS:
@@ -28,21 +29,22 @@ class RawTable(ABC):
     def batches(
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        """The rows, once, with at least `columns`, and with `PROBLEM` if a row is broken.
+        """The rows, with at least `columns`. A table can be read only once.
 
-        The `repetitive` columns are best left dictionary-encoded.
+        A batch with a broken row has a `PROBLEM` column. The `repetitive` columns have few
+        distinct values, so they may come dictionary-encoded.
         """
 
 
 def batch_of(
     names: Sequence[str], arrays: Sequence[pa.Array], problems: Sequence[str | None]
 ) -> pa.RecordBatch:
-    """A batch of `arrays`, and of what is wrong with each row."""
+    """A batch of `arrays`, with a column that says what is wrong with each row."""
     return pa.record_batch([*arrays, pa.array(problems, pa.string())], [*names, PROBLEM])
 
 
 def untyped_column(values: Sequence[Any]) -> pa.Array:
-    """A column from a format that types each cell apart: numbers if all are, or else text."""
+    """A column from cells that each have their own type. It is text unless all are numbers."""
     types = set(map(type, values)) - {type(None)}
     if types & {dict, list}:
         return pa.nulls(len(values), pa.list_(pa.null()))
@@ -52,8 +54,3 @@ def untyped_column(values: Sequence[Any]) -> pa.Array:
     if types <= {str}:
         return pa.array(values, pa.string())
     return pa.array([None if value is None else cell_text(value) for value in values], pa.string())
-
-
-def cell_text(value: object) -> str:
-    """A cell as it would be typed: 12, not 12.0."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

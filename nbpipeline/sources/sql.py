@@ -18,7 +18,7 @@ _LOCKED_DOWN: dict[str, Any] = {
     "threads": 1,
 }
 _OTHER_ROWS = "reads other rows"
-_UNSTEADY = "can give another value on another run"
+_VOLATILE = "can give another value on another run"
 _REFUSED_CLASSES = {
     "WINDOW": f"a window function {_OTHER_ROWS}",
     "SUBQUERY": f"a subquery {_OTHER_ROWS}",
@@ -27,7 +27,7 @@ _REFUSED_CLASSES = {
     "PARAMETER": "it has a parameter that nothing fills",
 }
 _CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-# DuckDB calls these unsteady because they read the time zone, which is fixed here.
+# DuckDB calls these volatile because they read the time zone, which is fixed here.
 _ZONED = {"timezone", "make_timestamptz"}
 
 Node = dict[str, Any]
@@ -65,7 +65,7 @@ def evaluate(expression: str, key: str, inputs: pa.Table, zone: str) -> tuple[pa
 
 
 def parse(expression: str, key: str) -> Node:
-    """The expression's syntax tree. Parsing it bare and in brackets shows that it is only one."""
+    """The syntax tree. It is parsed bare and in brackets, to prove that it is one expression."""
     trees: list[Node] = []
     for query in (f"SELECT {expression}", f"SELECT ({expression}\n)"):
         ((text,),) = _connection().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
@@ -93,38 +93,38 @@ def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".") + "."
 
 
-def _children(node: Any) -> Iterator[Node]:
-    for child in node.values() if isinstance(node, dict) else node:
-        if isinstance(child, dict) and "class" in child:
-            yield child
-        elif isinstance(child, dict | list):
-            yield from _children(child)
+def _nodes(tree: Node) -> Iterator[tuple[Node, frozenset[str]]]:
+    """Every node, in order, with the lambda parameters that it sees. A long sum nests deeply."""
+    stack: list[tuple[Any, frozenset[str]]] = [(tree, frozenset())]
+    while stack:
+        node, parameters = stack.pop()
+        if isinstance(node, dict) and "class" in node:
+            yield node, parameters
+            if node["class"] == "LAMBDA" and node.get("syntax_type") == "LAMBDA_KEYWORD":
+                parameters = parameters.union(_columns(node["lhs"]))
+        if isinstance(node, dict | list):
+            children = list(node.values()) if isinstance(node, dict) else node
+            stack += [(child, parameters) for child in reversed(children)]
 
 
-def _columns(node: Node) -> Iterator[str]:
-    if node["class"] == "COLUMN_REF":
-        yield node["column_names"][0]
-    elif node["class"] == "LAMBDA" and node.get("syntax_type") == "LAMBDA_KEYWORD":
-        parameters = set(_columns(node["lhs"]))
-        yield from (name for name in _columns(node["expr"]) if name not in parameters)
-    else:
-        for child in _children(node):
-            yield from _columns(child)
+def _columns(tree: Node) -> Iterator[str]:
+    for node, parameters in _nodes(tree):
+        if node["class"] == "COLUMN_REF" and node["column_names"][0] not in parameters:
+            yield node["column_names"][0]
 
 
-def _refusals(node: Node) -> Iterator[str]:
-    if node["class"] in _REFUSED_CLASSES:
-        yield _REFUSED_CLASSES[node["class"]]
-    elif node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in _CLOCK_WORDS:
-        yield f"{node['column_names'][0]} reads the clock"
-    elif node["class"] == "FUNCTION" and not node["is_operator"]:
-        name = node["function_name"].lower()
-        if name == "age" and len(node["arguments"]) < 2:
-            yield "age() of one time reads the clock"
-        elif refusal := _function_refusal(name):
-            yield f"{name}() {refusal}"
-    for child in _children(node):
-        yield from _refusals(child)
+def _refusals(tree: Node) -> Iterator[str]:
+    for node, _ in _nodes(tree):
+        if node["class"] in _REFUSED_CLASSES:
+            yield _REFUSED_CLASSES[node["class"]]
+        elif node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in _CLOCK_WORDS:
+            yield f"{node['column_names'][0]} reads the clock"
+        elif node["class"] == "FUNCTION" and not node["is_operator"]:
+            name = node["function_name"].lower()
+            if name == "age" and len(node["arguments"]) < 2:
+                yield "age() of one time reads the clock"
+            elif refusal := _function_refusal(name):
+                yield f"{name}() {refusal}"
 
 
 @cache
@@ -136,10 +136,10 @@ def _function_refusal(name: str) -> str | None:
         if kind == "macro" and (inner := next(_refusals(parse(definition, name)), None)):
             return f"is made of others, and {inner}"
     kinds = {kind for kind, _, _ in forms}
-    steady = any(form[:2] == ("scalar", "CONSISTENT") for form in forms)
-    if steady or "macro" in kinds or name in _ZONED:
+    consistent = any(form[:2] == ("scalar", "CONSISTENT") for form in forms)
+    if consistent or "macro" in kinds or name in _ZONED:
         return None
-    return _UNSTEADY if "scalar" in kinds else _OTHER_ROWS
+    return _VOLATILE if "scalar" in kinds else _OTHER_ROWS
 
 
 @cache

@@ -37,8 +37,8 @@ class Cells:
         return f"CASE WHEN {zoned} THEN {local} ELSE CAST({stored} AS TIMESTAMP) END"
 
     def number(self, stored: str) -> str:
-        # By way of text, a decimal becomes the float that a file of it gives. A bin's edge can be
-        # that very float, so the last bit counts.
+        # Casting a decimal through text gives the same float as reading it from a file. The last
+        # bit matters, because a bin's edge can be exactly that float.
         spelt = "('decimal', 'real', 'text', 'varchar', 'character', 'character varying')"
         return self._without_sentinels(
             f"CASE WHEN split_part({self.dialect.type_of(stored)}, '(', 1) IN {spelt} "
@@ -46,14 +46,14 @@ class Cells:
         )
 
     def text(self, stored: str) -> str:
-        """Without surrounding spaces, and null for a blank."""
+        """The column as text without surrounding spaces. A blank becomes null."""
         text = f"trim(replace(CAST({stored} AS TEXT), chr(160), ' '), {_SPACES})"
         # DuckDB makes a join of each long IN list, which takes minutes for a wide table.
         blank = self.dialect.position(text, list(dict.fromkeys((*BLANKS, *self.missing))))
         return f"CASE WHEN {blank} IS NULL THEN {text} END"
 
     def category(self, stored: str, levels: Sequence[str]) -> str:
-        """A database may have read the file's yes and no as booleans; they get their words back."""
+        """The column as levels. Booleans are spelt as the model learnt them, such as yes and no."""
         text = self.text(stored)
         if not all(level.isascii() for level in levels):
             text = self.dialect.composed(text)
@@ -78,7 +78,7 @@ class Cells:
 
 
 def finite(value: str) -> str:
-    """Null for infinity, and for NaN, which both databases hold to be larger still."""
+    """The value, or null for infinity and NaN. Both databases sort NaN above infinity."""
     return f"CASE WHEN abs({value}) <= {number(sys.float_info.max)} THEN {value} END"
 
 

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from nbpipeline.errors import ConfigError, suggest
 
@@ -17,7 +17,7 @@ def number(value: float) -> str:
 
 
 def clamped(value: str, low: float | None, high: float | None) -> str:
-    """Mind that both databases turn a null into a bound here."""
+    """The value limited to a range. In both databases, a null becomes one of the bounds."""
     value = value if low is None else f"GREATEST({value}, {number(low)})"
     return value if high is None else f"LEAST({value}, {number(high)})"
 
@@ -27,6 +27,11 @@ class Dialect(ABC):
     # Ends a subquery whose columns must be computed once and not copied into each use.
     fence: str
     most_columns: int
+    # Of a value: the name of its type in lower case, its text in Unicode's composed form, and
+    # all its columns if it holds a whole row.
+    type_of: Callable[[str], str]
+    composed: Callable[[str], str]
+    fields: Callable[[str], str]
 
     def text(self, value: str) -> str:
         if "\0" in value:
@@ -38,18 +43,6 @@ class Dialect(ABC):
 
     def texts(self, values: Iterable[str]) -> str:
         return ", ".join(map(self.text, values))
-
-    @abstractmethod
-    def type_of(self, value: str) -> str:
-        """The name of the value's type, in lower case."""
-
-    @abstractmethod
-    def composed(self, value: str) -> str:
-        """Text in Unicode's composed form."""
-
-    @abstractmethod
-    def fields(self, row: str) -> str:
-        """All the columns of a whole row that is held in one."""
 
     @abstractmethod
     def edges_passed(self, value: str, edges: Sequence[float]) -> str:
@@ -65,15 +58,9 @@ class Dialect(ABC):
 
 class DuckDB(Dialect):
     name, fence, most_columns = "DuckDB", "", 100_000
-
-    def type_of(self, value: str) -> str:
-        return f"lower(typeof({value}))"
-
-    def composed(self, value: str) -> str:
-        return f"nfc_normalize({value})"
-
-    def fields(self, row: str) -> str:
-        return f"{row}.*"
+    type_of = "lower(typeof({}))".format
+    composed = "nfc_normalize({})".format
+    fields = "{}.*".format
 
     def edges_passed(self, value: str, edges: Sequence[float]) -> str:
         def search(low: int, high: int) -> str:
@@ -94,26 +81,20 @@ class DuckDB(Dialect):
 
 class PostgreSQL(Dialect):
     name, fence, most_columns = "PostgreSQL", " OFFSET 0", 1664
+    type_of = "CAST(pg_typeof({}) AS TEXT)".format
+    composed = "normalize({}, NFC)".format
+    fields = "({}).*".format
 
     def text(self, value: str) -> str:
         # What a backslash means in a plain literal depends on a setting of the server.
         literal = super().text(value)
         return "E" + literal.replace("\\", "\\\\") if "\\" in value else literal
 
-    def type_of(self, value: str) -> str:
-        return f"CAST(pg_typeof({value}) AS TEXT)"
-
-    def composed(self, value: str) -> str:
-        return f"normalize({value}, NFC)"
-
-    def fields(self, row: str) -> str:
-        return f"({row}).*"
-
     def edges_passed(self, value: str, edges: Sequence[float]) -> str:
         return f"width_bucket({value}, {self.array(edges)})"
 
     def position(self, value: str, levels: Sequence[str]) -> str:
-        self.texts(levels)  # JSON would carry a NUL past the refusal.
+        self.texts(levels)  # This refuses a NUL character, which JSON would hide.
         places = json.dumps({level: at for at, level in enumerate(levels)}, ensure_ascii=False)
         return f"CAST(CAST({self.text(places)} AS JSONB) ->> {value} AS INTEGER)"
 

@@ -20,9 +20,9 @@ _READS_SESSION_ZONE = re.compile(r"to_timestamp|timestamptz|time\s*zone|%z", re.
 
 
 class Inputs(NamedTuple):
-    """The names under which the newest layer holds each thing."""
+    """The column names of the key and the features in the outermost subquery."""
 
-    # The id, or without one the whole stored row.
+    # The key is the id. If there is no id, it is the whole stored row.
     key: str
     features: dict[str, str]
 

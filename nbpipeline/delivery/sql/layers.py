@@ -10,7 +10,7 @@ SOURCE = "__source"
 
 
 class Layers:
-    """Its own column names start with two underscores, as the reader's do."""
+    """Nested subqueries. The columns that they add have names that start with two underscores."""
 
     def __init__(self, dialect: Dialect, table: str) -> None:
         self.dialect = dialect
@@ -24,7 +24,7 @@ class Layers:
     def add(
         self, columns: Mapping[str, str], *, drop: Iterable[str] = (), where: str | None = None
     ) -> None:
-        """Computes `columns`, by name, and carries along the earlier ones but for `drop`."""
+        """Computes `columns`, by name, and keeps the earlier columns that are not in `drop`."""
         dropped = set(drop)
         carried = [name for name in self._columns if name not in dropped]
         query = self.select([*carried, *(f"{sql} AS {name}" for name, sql in columns.items())])

@@ -1,7 +1,8 @@
 """Derived columns, which are DuckDB expressions, written for PostgreSQL.
 
 The two share much syntax but not its meaning: 7 / 2 is 3.5 in one and 3 in the other. So only the
-forms listed here are carried over, each for the types on which the results agree.
+forms listed here are carried over, each for the types on which the results agree. A general
+transpiler does not keep the meaning of rounding, of LIKE, or of a division by zero.
 """
 
 import re
@@ -16,7 +17,7 @@ Node = dict[str, Any]
 
 
 class Typed(NamedTuple):
-    """`kind` is a column type, "decimal" or "null"; empty where only the database knows it."""
+    """SQL and its type: a column type, "decimal", "null", or empty if only the database knows."""
 
     sql: str
     kind: str
@@ -26,7 +27,7 @@ class UntranslatableError(Exception):
     """Names the part of an expression that cannot be carried over."""
 
 
-# From narrow to wide: a mix of them takes the widest.
+# These run from narrow to wide. An expression that mixes them has the widest type.
 _NUMBERS = ("integer", "decimal", "number")
 _ANY_NUMBER = "(integer|decimal|number)"
 _WIDEST = ""
@@ -38,52 +39,31 @@ _PARTS = {
 }
 _ONE, _TWO = _ANY_NUMBER, f"{_ANY_NUMBER} {_ANY_NUMBER}"
 _DIVISION = f"CASE WHEN {{1}} = 0 THEN {_FIRST} * 'Infinity' ELSE {_FIRST} / {_SECOND} END"
-# The name, a pattern for the kinds of its arguments, PostgreSQL's form, and the result's kind.
+_LIKES = {"~~": "LIKE", "!~~": "NOT LIKE", "~~*": "ILIKE", "!~~*": "NOT ILIKE"}
+_DAYS_BETWEEN = "CAST(CAST({1} AS DATE) - CAST({0} AS DATE) AS BIGINT)"
+# Each form has DuckDB's names for it, a pattern for the types of its arguments, PostgreSQL's SQL,
+# and the type of its result.
 _FORMS: tuple[tuple[str, str, str, str], ...] = (
-    *((sign, _TWO, f"({{0}} {sign} {{1}})", _WIDEST) for sign in "+-*"),
-    ("-", _ONE, "(- {0})", _WIDEST),
+    ("+,-,*", _TWO, "({0} {name} {1})", _WIDEST),
+    ("-,abs", _ONE, "({name}({0}))", _WIDEST),
     ("/", _TWO, _DIVISION, "number"),
     ("//", "integer integer", "({0} / NULLIF({1}, 0))", "integer"),
     ("%", "integer integer", "mod({0}, NULLIF({1}, 0))", "integer"),
-    ("abs", _ONE, "abs({0})", _WIDEST),
-    *((name, _ONE, f"{name}({_FIRST})", "number") for name in ("floor", "ceil", "ceiling")),
+    ("floor,ceil,ceiling", _ONE, f"{{name}}({_FIRST})", "number"),
     ("round", "number", "(trunc({0}) + trunc(2 * ({0} - trunc({0}))))", "number"),
     ("sqrt", _ONE, f"CASE WHEN {{0}} >= 0 THEN sqrt({_FIRST}) END", "number"),
-    ("ln", _ONE, f"CASE WHEN {{0}} > 0 THEN ln({_FIRST}) END", "number"),
-    *(
-        (name, _ONE, f"CASE WHEN {{0}} > 0 THEN log({_FIRST}) END", "number")
-        for name in ("log", "log10")
-    ),
+    ("ln,log,log10", _ONE, f"CASE WHEN {{0}} > 0 THEN {{name}}({_FIRST}) END", "number"),
     ("||", "(text|integer) (text|integer)", "(CAST({0} AS TEXT) || {1})", "text"),
-    *((name, "text", f"{name}({{0}})", "text") for name in ("lower", "upper", "trim")),
+    ("lower,upper,trim", "text", "{name}({0})", "text"),
     ("length", "text", "CAST(length({0}) AS BIGINT)", "integer"),
-    *(
-        (name, "text integer", f"{name}({{0}}, CAST({{1}} AS INTEGER))", "text")
-        for name in ("left", "right")
-    ),
+    ("left,right", "text integer", "{name}({0}, CAST({1} AS INTEGER))", "text"),
     ("contains", "text text", "(strpos({0}, {1}) > 0)", "boolean"),
     ("starts_with", "text text", "starts_with({0}, {1})", "boolean"),
-    *(
-        (sign, "text text", f"({{0}} {words} {{1}} ESCAPE '')", "boolean")
-        for sign, words in {
-            "~~": "LIKE",
-            "!~~": "NOT LIKE",
-            "~~*": "ILIKE",
-            "!~~*": "NOT ILIKE",
-        }.items()
-    ),
-    *(
-        (name, "time", f"CAST(date_part('{part}', {{0}}) AS BIGINT)", "integer")
-        for name, part in _PARTS.items()
-    ),
+    (",".join(_LIKES), "text text", "({0} {name} {1} ESCAPE '')", "boolean"),
+    (",".join(_PARTS), "time", "CAST(date_part('{name}', {0}) AS BIGINT)", "integer"),
     ("dayname", "time", "to_char({0}, 'FMDay')", "text"),
     ("monthname", "time", "to_char({0}, 'FMMonth')", "text"),
-    (
-        "date_diff day",
-        "time time",
-        "CAST(CAST({1} AS DATE) - CAST({0} AS DATE) AS BIGINT)",
-        "integer",
-    ),
+    ("date_diff day", "time time", _DAYS_BETWEEN, "integer"),
     ("a cast to double", _ONE, _FIRST, "number"),
     ("a cast to integer", f"{_ONE}|boolean", "CAST({0} AS INTEGER)", "integer"),
     ("a cast to bigint", _ONE, "CAST({0} AS BIGINT)", "integer"),
@@ -92,22 +72,31 @@ _FORMS: tuple[tuple[str, str, str, str], ...] = (
 )
 _TYPE_ALIASES = {"text": "varchar", "string": "varchar", "int": "integer", "float8": "double"}
 _COMPARISONS = {
-    "COMPARE_EQUAL": "=",
-    "COMPARE_NOTEQUAL": "<>",
-    "COMPARE_LESSTHAN": "<",
-    "COMPARE_GREATERTHAN": ">",
-    "COMPARE_LESSTHANOREQUALTO": "<=",
-    "COMPARE_GREATERTHANOREQUALTO": ">=",
-    "COMPARE_DISTINCT_FROM": "IS DISTINCT FROM",
-    "COMPARE_NOT_DISTINCT_FROM": "IS NOT DISTINCT FROM",
+    "COMPARE_EQUAL": "{0} = {1}",
+    "COMPARE_NOTEQUAL": "{0} <> {1}",
+    "COMPARE_LESSTHAN": "{0} < {1}",
+    "COMPARE_GREATERTHAN": "{0} > {1}",
+    "COMPARE_LESSTHANOREQUALTO": "{0} <= {1}",
+    "COMPARE_GREATERTHANOREQUALTO": "{0} >= {1}",
+    "COMPARE_DISTINCT_FROM": "{0} IS DISTINCT FROM {1}",
+    "COMPARE_NOT_DISTINCT_FROM": "{0} IS NOT DISTINCT FROM {1}",
+    "COMPARE_BETWEEN": "{0} BETWEEN {1} AND {2}",
+    "COMPARE_IN": "{0} IN ({rest})",
+    "COMPARE_NOT_IN": "{0} NOT IN ({rest})",
+    "OPERATOR_IS_NULL": "{0} IS NULL",
+    "OPERATOR_IS_NOT_NULL": "{0} IS NOT NULL",
 }
+_OPERANDS = ("left", "right", "input", "lower", "upper")
 
 
 def translate(column: Computed, kinds: Mapping[str, str], dialect: Dialect) -> Typed:
     """`kinds` has the columns that the expression reads, by their names in lower case."""
     from nbpipeline.sources.sql import parse
 
-    return _Translator(kinds, dialect).node(parse(column.expression, column.key))
+    try:
+        return _Translator(kinds, dialect).node(parse(column.expression, column.key))
+    except RecursionError:
+        raise UntranslatableError("hundreds of nested terms") from None
 
 
 class _Translator:
@@ -129,22 +118,21 @@ class _Translator:
                 return _listed(
                     f"a cast to {_TYPE_ALIASES.get(name, name)}", [self.node(node["child"])]
                 )
-            case "COMPARISON" if node["type"] in _COMPARISONS:
-                left, right = self._compared([node["left"], node["right"]])
-                return Typed(f"({left} {_COMPARISONS[node['type']]} {right})", "boolean")
-            case "BETWEEN":
-                value, low, high = self._compared(
-                    [node[key] for key in ("input", "lower", "upper")]
-                )
-                return Typed(f"({value} BETWEEN {low} AND {high})", "boolean")
+            case _ if node["type"] in _COMPARISONS:
+                operands = node.get("children") or [node[key] for key in _OPERANDS if key in node]
+                parts = self._compared(operands)
+                sql = _COMPARISONS[node["type"]].format(*parts, rest=", ".join(parts[1:]))
+                return Typed(f"({sql})", "boolean")
             case "CONJUNCTION":
                 word = node["type"].removeprefix("CONJUNCTION_")
                 return Typed(f"({f' {word} '.join(map(self._truth, node['children']))})", "boolean")
             case "CASE":
                 checks = [(check["when_expr"], check["then_expr"]) for check in node["case_checks"]]
                 return self._case(checks, node["else_expr"])
-            case "OPERATOR":
-                return self._operator(node["type"], node["children"])
+            case "OPERATOR" if node["type"] == "OPERATOR_COALESCE":
+                return self._function("coalesce", node["children"])
+            case "OPERATOR" if node["type"] == "OPERATOR_NOT":
+                return Typed(f"(NOT {self._truth(node['children'][0])})", "boolean")
         raise UntranslatableError(node["type"].lower().replace("_", " "))
 
     def _constant(self, kind: str, text: str) -> Typed:
@@ -179,26 +167,11 @@ class _Translator:
             return Typed(f"NULLIF({listed})", parts[0].kind)
         if name in ("greatest", "least") and _common(parts) != "text":
             return Typed(f"{name}({listed})", _common(parts))
-        # The two count differently from the end of a text.
+        # Only positive positions are allowed, since the databases differ on the others.
         forwards = all(literal.isdecimal() and int(literal) for literal in literals[1:])
         if name in ("substr", "substring") and forwards and parts[0].kind == "text":
             return Typed(f"substr({listed})", "text")
         return _listed(name, parts)
-
-    def _operator(self, name: str, children: list[Node]) -> Typed:
-        match name:
-            case "OPERATOR_COALESCE":
-                return self._function("coalesce", children)
-            case "OPERATOR_NOT":
-                return Typed(f"(NOT {self._truth(children[0])})", "boolean")
-            case "OPERATOR_IS_NULL" | "OPERATOR_IS_NOT_NULL":
-                test = name.removeprefix("OPERATOR_").replace("_", " ")
-                return Typed(f"({self.node(children[0]).sql} {test})", "boolean")
-            case "COMPARE_IN" | "COMPARE_NOT_IN":
-                value, *choices = self._compared(children)
-                test = name.removeprefix("COMPARE_").replace("_", " ")
-                return Typed(f"({value} {test} ({', '.join(choices)}))", "boolean")
-        raise UntranslatableError(name.lower().replace("_", " "))
 
     def _case(self, checks: Sequence[tuple[Node, Node]], otherwise: Node) -> Typed:
         results = [self.node(result) for _, result in checks]
@@ -228,9 +201,10 @@ class _Translator:
 
 def _listed(name: str, parts: Sequence[Typed]) -> Typed:
     kinds = " ".join(part.kind for part in parts)
-    for known, accepted, form, kind in _FORMS:
-        if known == name and re.fullmatch(accepted, kinds):
-            return Typed(form.format(*(part.sql for part in parts)), kind or _common(parts))
+    for names, accepted, form, kind in _FORMS:
+        if name in names.split(",") and re.fullmatch(accepted, kinds):
+            sql = form.format(*(part.sql for part in parts), name=(_PARTS | _LIKES).get(name, name))
+            return Typed(sql, kind or _common(parts))
     raise UntranslatableError(f"{name} of {' and '.join(part.kind for part in parts) or 'nothing'}")
 
 

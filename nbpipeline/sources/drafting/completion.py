@@ -32,14 +32,15 @@ from nbpipeline.sources.reading import wanted_from
 from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column, Computed, looks_like_sql, stored_in
 
-# Plain sums and comparisons treat 12 and 12.0 alike, so their inputs may have fractions later.
-_TELLS_INTEGERS = re.compile(r"//|::|<<|>>|[|&\[]|\w\s*\(|(?i:interval)")
+# These operators tell 12 from 12.0. The inputs of other expressions are typed as numbers, so that
+# they may have fractions later.
+_NEEDS_INTEGERS = re.compile(r"//|::|<<|>>|[|&\[]|\w\s*\(|(?i:interval)")
 
 
 def complete(pipeline: Pipeline, day: date | None = None) -> Pipeline:
     """The pipeline with nothing left to guess.
 
-    `day` is needed only to have something to ask a query with `:day`.
+    `day` is used only by a query with `:day`, which is run for the days before it.
     """
     return Survey(pipeline, day).completed()
 
@@ -115,7 +116,7 @@ class Survey:
         stored = [name for name in self.sample.batch.column_names if loose(name) not in derived]
         for name in (*stored, *_derived_in(self.sample)):
             column = scope.column(name, "derived")
-            is_target = loose(name) == loose(pipeline.target) or self._tells_target(column)
+            is_target = loose(name) == loose(pipeline.target) or self._reads_target(column)
             if not (name.startswith("__") or column in taken or is_target):
                 yield name, column
 
@@ -123,7 +124,7 @@ class Survey:
     def _with_classes(self) -> Pipeline:
         pipeline = self._with_types
         if self._computes:
-            self._refuse_foresight()
+            self._refuse_target_inputs()
         classes = pipeline.classes or choose_classes(pipeline, self.labels)
         if not 2 <= len(set(classes)) == len(classes) <= MOST_CLASSES:
             raise ConfigError(f"classes needs from 2 to {MOST_CLASSES} different labels.")
@@ -155,8 +156,8 @@ class Survey:
             )
         return {name: Feature.model_validate(kinds[name]) for name in usable}
 
-    def _refuse_foresight(self) -> None:
-        """Nothing that is wanted on a row's own day may need all that its label is made of."""
+    def _refuse_target_inputs(self) -> None:
+        """Refuses a feature or filter that reads every column from which the target is computed."""
         pipeline, scope = self._given, self.sample.table.scope
         early = {
             f"The feature {name!r}": scope.column(name, "a feature")
@@ -176,7 +177,7 @@ class Survey:
         pipeline = self._given
         return bool(pipeline.derive or pipeline.filter) or looks_like_sql(pipeline.target)
 
-    def _tells_target(self, column: Column) -> bool:
+    def _reads_target(self, column: Column) -> bool:
         return not self._target_inputs.isdisjoint(map(loose, stored_in(column)))
 
     @cached_property
@@ -214,7 +215,7 @@ def _typed(source: Source, sample: SourceSample, *, labels: bool) -> Source:
     exact = {
         name
         for each in computed
-        if _TELLS_INTEGERS.search(each.expression)
+        if _NEEDS_INTEGERS.search(each.expression)
         for name in stored_in(each)
     }
     given, types = set(map(loose, source.types)), dict(source.types)

@@ -1,8 +1,7 @@
-"""The pipeline file that `init` writes: all the guessing, done once and open to correction."""
+"""The pipeline file that `init` writes. It records every guess, so that users can correct it."""
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from zoneinfo import available_timezones
@@ -13,50 +12,42 @@ from pydantic import ValidationError
 
 from nbpipeline.config import Pipeline
 from nbpipeline.config.pipeline import SCORE_COLUMNS
+from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import ConfigError
 from nbpipeline.schema.cells import as_id
-from nbpipeline.schema.guessing import mixes_case
 from nbpipeline.schema.labels import class_of, is_missing, named_positive
 from nbpipeline.sources import files
 from nbpipeline.sources.drafting.completion import Survey
-from nbpipeline.sources.drafting.yaml_text import disabled, line, scalar
+from nbpipeline.sources.drafting.document import Document, commented_out
 from nbpipeline.sources.reading import available_days
 from nbpipeline.sources.scope import Column
 
 
-def draft(
-    data: str,
-    target: str,
-    *,
-    id: str | None = None,
-    time: str | None = None,
-    positive: str | None = None,
-    classes: list[str] | None = None,
-    timezone: str | None = None,
-    out: Path,
-    **reading: Any,
-) -> str:
-    """The text of a pipeline file for `data`, to be saved as `out`. `reading` are source keys."""
+def draft(data: str, target: str, *, out: Path, **keys: Any) -> str:
+    """The text of a pipeline file for `data`, to be saved as `out`.
+
+    `keys` are keys of the pipeline or of its source. Those that are None are guessed.
+    """
+    return Draft(given_pipeline(data, target, out, keys)).text()
+
+
+def given_pipeline(data: str, target: str, out: Path, keys: dict[str, Any]) -> Pipeline:
+    """The pipeline that holds only what the user said."""
     if files.shown(data) != data:
         raise ConfigError("The URL holds a password or token. Give it through the environment.")
-    source = {"path": _seen_from(out, data), **{k: v for k, v in reading.items() if v is not None}}
-    given: dict[str, Any] = {
-        "source": source,
-        "target": target,
-        "id": id,
-        "time": time,
-        "positive": positive,
-    }
+    given = {key: value for key, value in keys.items() if value is not None}
+    source = {key: given.pop(key) for key in ReadOptions.model_fields if key in given}
+    source["path"] = _seen_from(out, data)
+    given |= {"name": _name(out), "source": source, "target": target}
     try:
-        given |= {"timezone": timezone or "UTC", "classes": classes}
-        pipeline = Pipeline.model_validate({"name": _name(out), **given}).located_at(out)
-        if time and not timezone:
-            pipeline = pipeline.model_copy(update={"timezone": _stated_zone(pipeline, time)})
-        return "\n".join(_Draft(pipeline).lines()) + "\n"
+        pipeline = Pipeline.model_validate(given).located_at(out)
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{key}: " for key in first["loc"][-1:])
         raise ConfigError(where + first["msg"].removeprefix("Value error, ")) from None
+    if pipeline.time and "timezone" not in given:
+        return pipeline.model_copy(update={"timezone": _stated_zone(pipeline, pipeline.time)})
+    return pipeline
 
 
 def _stated_zone(pipeline: Pipeline, time: str) -> str:
@@ -67,7 +58,9 @@ def _stated_zone(pipeline: Pipeline, time: str) -> str:
     return zone if zone in available_timezones() else "UTC"
 
 
-class _Draft:
+class Draft:
+    """The file in sections. Each is a method that returns whole lines of YAML."""
+
     def __init__(self, given: Pipeline) -> None:
         self._survey = Survey(given)
         self._given, self._pipeline = given, self._survey.completed()
@@ -81,43 +74,83 @@ class _Draft:
             self._rows.days(self._time)
         self._days = available_days(self._pipeline) if given.dated else None
 
-    def lines(self) -> Iterator[str]:
-        yield line("name", self._pipeline.name)
-        yield from self._source()
-        yield ""
-        yield from self._classes()
-        yield from self._roles()
-        yield ""
-        yield from self._derive()
-        yield from self._features()
+    def sections(self) -> list[str]:
+        return [self.source(), self.classes() + self.roles(), self.derive(), self.features()]
 
-    def _source(self) -> Iterator[str]:
-        source, found = self._pipeline.source, self._survey.sample.table.raw.found
-        keys = source.model_dump(exclude_defaults=True)
-        notes = {}
-        if found.get("encoding", "utf-8") != "utf-8" and "encoding" not in keys:
-            keys["encoding"], notes["encoding"] = found["encoding"], "a guess: check the accents"
-        if found.get("quotes") is False:
-            keys["quotes"], notes["quotes"] = False, "quotation marks are part of the text"
-        if found.get("sheet"):
-            keys["sheet"] = found["sheet"]
-        if mark := self._decimal_mark():
-            keys["decimal"] = mark
-        if order := next(filter(None, self._conventions.orders.values()), None):
-            keys["dates"] = order
-        if found.get("header") is False:
-            keys["columns"] = self._survey.sample.table.raw.columns
-            notes["columns"] = "the file has no header; rename them here and below"
-        if len(keys) == 1:
-            yield line("source", source.path)
-            return
-        yield "source:"
-        yield line("path", keys.pop("path"), indent=1)
-        for key, value in keys.items():
-            yield line(key, value, notes.get(key, ""), indent=1)
+    def text(self) -> str:
+        return "\n".join(filter(None, self.sections()))
+
+    def source(self) -> str:
+        source, raw = self._pipeline.source, self._survey.sample.table.raw
+        keys, section = Document(path=source.path), Document(name=self._pipeline.name)
+        for key, value in source.model_dump(exclude_defaults=True).items():
+            keys.add(key, value)
+        if raw.found.get("encoding", "utf-8") != "utf-8" and "encoding" not in keys:
+            keys.add("encoding", raw.found["encoding"], "a guess: check the accents")
+        if raw.found.get("quotes") is False:
+            keys.add("quotes", False, "quotation marks are part of the text")
+        order = next(filter(None, self._conventions.orders.values()), None)
+        found = {"sheet": raw.found.get("sheet"), "decimal": self._decimal_mark(), "dates": order}
+        keys.update({key: value for key, value in found.items() if value})
+        if raw.found.get("header") is False:
+            keys.add("columns", raw.columns, "the file has no header; rename them here and below")
+        section.add("source", keys if len(keys) > 1 else source.path)
+        return section.text()
+
+    def classes(self) -> str:
+        pipeline, labels, section = self._pipeline, self._survey.labels, Document()
+        classes = pipeline.classes or ()
+        section.add("target", self._target if isinstance(self._target, str) else pipeline.target)
+        strays = [label for label in labels if not (class_of(label, classes) or is_missing(label))]
+        note = f"not taken for classes, so quarantined: {', '.join(strays[:5])}" if strays else ""
+        section.add("classes", classes, note)
+        if (positive := pipeline.positive) is not None:
+            share = f"{labels[positive] / max(labels.total(), 1):.1%} of {labels.total():,} labels"
+            sure = self._given.positive or named_positive(classes)
+            section.add("positive", positive, share if sure else f"the rarer class: {share}")
+        return section.text()
+
+    def roles(self) -> str:
+        section, hints = Document(), ""
+        if self._id:
+            section.add("id", self._id, "" if self._given.id else "differs in every row")
+        elif ids := self._guessed("id"):
+            hints += commented_out({"id": ids[0]}, "to name each score, if unique within a day")
+        if self._time:
+            span = f"{self._days[0]} to {self._days[-1]}" if self._days else ""
+            section.add("time", self._time, span)
+            section.add("timezone", self._given.timezone, self._zone_note(self._time))
+        if self._given.dated:
+            delay = f"{self._given.label_delay}d"
+            section.add("label_delay", delay, "how long until a row's label is final")
+            hints += commented_out({"window": "60d"}, "to learn from recent days only")
+        elif times := self._guessed("time"):
+            hints += commented_out({"time": times[0]}, "to learn from the past, day by day")
+        return section.text() + hints if section else hints
+
+    def derive(self) -> str:
+        derived, section = Document(self._given.derive), Document()
+        for name, values in self._values.items():
+            if pa.types.is_dictionary(values.type) and _mixes_case(values.dictionary):
+                quoted = '"' + name.replace('"', '""') + '"'
+                derived.add(name, f"lower({quoted})", "it spells values in several letter cases")
+        section.add("derive", derived)
+        return section.text() if derived else ""
+
+    def features(self) -> str:
+        features, section, left_out = Document(), Document(), {}
+        for name, each in self._survey.guesses.items():
+            if name in self._survey.leaks:
+                left_out[name] = f"{self._survey.leaks[name]}; is it known in advance?"
+            elif name in self._values:
+                features.add(name, each.kind, each.note)
+            elif name != self._id:
+                left_out[name] = each.note
+        section.add("features", features, "number, category or text")
+        return section.text() + ("\n" + commented_out({"Left out": left_out}) if left_out else "")
 
     def _decimal_mark(self) -> str | None:
-        """The mark, where a later file with few rows could leave it in doubt."""
+        """The decimal mark, if a later file with few rows could leave it in doubt."""
         numbers = [name for name, values in self._values.items() if values.type == pa.float64()]
         spelt = [name for name in numbers if self._rows.cells(name).type == pa.string()]
         marks = set(map(self._conventions.notation.mark, spelt)) - {None}
@@ -125,35 +158,6 @@ class _Draft:
             pc.match_substring(self._rows.cells(name), ",").true_count for name in spelt
         )
         return marks.pop() if doubt and len(marks) == 1 else None
-
-    def _classes(self) -> Iterator[str]:
-        pipeline, labels = self._pipeline, self._survey.labels
-        classes = pipeline.classes or ()
-        yield line("target", self._target if isinstance(self._target, str) else pipeline.target)
-        strays = [label for label in labels if not (class_of(label, classes) or is_missing(label))]
-        note = f"not taken for classes, so quarantined: {', '.join(strays[:5])}" if strays else ""
-        yield line("classes", classes, note)
-        if pipeline.positive is not None:
-            share = f"{labels[pipeline.positive] / labels.total():.1%} of {labels.total():,} labels"
-            sure = self._given.positive or named_positive(classes)
-            yield line(
-                "positive", pipeline.positive, share if sure else f"the rarer class: {share}"
-            )
-
-    def _roles(self) -> Iterator[str]:
-        if self._id:
-            yield line("id", self._id, "" if self._given.id else "differs in every row")
-        elif ids := self._guessed("id"):
-            yield disabled("id", ids[0], "to name each score, if it is unique within a day")
-        if self._time:
-            span = f"{self._days[0]} to {self._days[-1]}" if self._days else ""
-            yield line("time", self._time, span)
-            yield line("timezone", self._given.timezone, self._zone_note(self._time))
-        if self._given.dated:
-            yield line("label_delay", "0d", "how long until a row's label is final")
-            yield disabled("window", "60d", "to learn from recent days only")
-        elif times := self._guessed("time"):
-            yield disabled("time", times[0], "to learn from the past and score day by day")
 
     def _zone_note(self, time: Column) -> str:
         if self._given.timezone == "UTC":
@@ -163,28 +167,6 @@ class _Draft:
                 if offset.strip("+-0:"):
                     return f"CHECK: the times are at {offset}, so local days differ; name your zone"
         return "where a day begins and ends"
-
-    def _derive(self) -> Iterator[str]:
-        categories = (each for each in self._values.items() if pa.types.is_dictionary(each[1].type))
-        if mixed := [name for name, values in categories if mixes_case(values.dictionary)]:
-            yield line("derive", None, "these spell a value in several letter cases")
-            for name in mixed:
-                quoted = '"' + name.replace('"', '""') + '"'
-                yield line(name, f"lower({quoted})", indent=1)
-            yield ""
-
-    def _features(self) -> Iterator[str]:
-        guesses, leaks = self._survey.guesses, self._survey.leaks
-        yield line("features", None, "number, category or text")
-        for name in self._values:
-            if name not in leaks:
-                yield line(name, guesses[name].kind, guesses[name].note, indent=1)
-        left_out = {name: each.note for name, each in guesses.items() if name not in self._values}
-        left_out |= {name: f"{why}; is it known in advance?" for name, why in leaks.items()}
-        left_out.pop(str(self._id), None)
-        if left_out:
-            yield "\n# Left out:"
-            yield from (f"#   {scalar(name)}: {why}" for name, why in left_out.items())
 
     def _guessed(self, kind: str) -> list[str]:
         return [name for name, each in self._survey.guesses.items() if each.kind == kind]
@@ -196,6 +178,12 @@ class _Draft:
             if len(ids) == len(self._rows) and name.casefold() not in SCORE_COLUMNS:
                 return name
         return None
+
+
+def _mixes_case(levels: pa.Array) -> bool:
+    """Whether some word also comes in another letter case. `a` and `A` may differ on purpose."""
+    words = levels.filter(pc.greater(pc.utf8_length(levels), 1))
+    return len(pc.utf8_lower(words).unique()) < len(words)
 
 
 def _name(out: Path) -> str:

@@ -22,7 +22,10 @@ _QUERIED_DAYS = 30
 
 @dataclass(frozen=True)
 class SourceSample:
-    """`table` is the first that has rows, and `batch` has its columns. `whole`: no row is left."""
+    """The rows in `batch` have the columns of `table`, the first file or query that has rows.
+
+    The sample is `whole` if the source has no further rows.
+    """
 
     table: OpenTable
     batch: pa.RecordBatch
@@ -35,7 +38,7 @@ class SourceSample:
 
 
 def days_to_ask(pipeline: Pipeline, source: Source, day: date | None) -> list[date] | None:
-    """Files can be listed, but a query with `:day` must be given days: those before `day`."""
+    """The days on which to run a query with `:day`. Files need none, since they can be listed."""
     if source.path or not source.by_day:
         return None
     span = [timedelta(days=n) for n in range(_QUERIED_DAYS)]
@@ -72,7 +75,7 @@ def _enough(batches: list[pa.RecordBatch]) -> bool:
 
 
 def _sound_rows(batch: pa.RecordBatch, table: str) -> pa.RecordBatch:
-    """The cells of a broken line may be in the wrong columns, so they tell nothing."""
+    """The batch without its broken lines, whose cells may be in the wrong columns."""
     if PROBLEM not in batch.column_names:
         return batch
     problems = batch[PROBLEM].drop_null()

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from nbpipeline.config.source import ReadOptions
+from nbpipeline.errors import DataError
 from nbpipeline.sources.formats.header import (
     TOP_ROWS,
     find_header,
@@ -34,6 +35,11 @@ class DelimitedTable(RawTable):
     ) -> None:
         self._lines = Lines(name, stream, reading.encoding)
         top = self._lines.top(reading.skip, TOP_ROWS)
+        if "\0" in "".join(top[:3]):
+            raise DataError(
+                f"{name} is not Parquet, Excel or text in a common encoding. If it is text, "
+                "set encoding to the one it was saved in."
+            )
         self._dialect = _dialect_of(top, reading, expected)
         records = list(self._dialect.records(top, iter(self._lines)))
         header = find_header([record.cells for record in records], reading, expected, name)

@@ -6,12 +6,12 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nbpipeline.schema.cells import without_views
 from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
 from nbpipeline.sources.raw import RawTable
 
 # Each column gets a buffer of this size, or its share of the total.
 _BUFFER_BYTES, _ALL_BUFFERS_BYTES = 2**20, 2**26
-_VIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
 class ParquetTable(RawTable):
@@ -45,9 +45,9 @@ class ParquetTable(RawTable):
         buffer = min(_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(len(columns), 1))
         with self._open(buffer_size=buffer, **options) as parquet:
             rows = min(batch_rows(len(columns)), self._rows_that_fit())
-            yield from map(
-                _without_views, parquet.iter_batches(rows, self.row_groups, list(columns))
-            )
+            for batch in parquet.iter_batches(rows, self.row_groups, list(columns)):
+                plain = list(map(without_views, batch.columns))
+                yield pa.record_batch(plain, batch.column_names) if plain else batch
 
     def _chunks(self, column: str) -> list[pq.ColumnChunkMetaData]:
         """The column's part of each row group; none if it is nested or not in the file."""
@@ -61,7 +61,7 @@ class ParquetTable(RawTable):
         return bool(encodings) and not any(name.startswith("DELTA") for name in encodings)
 
     def _rows_that_fit(self) -> int:
-        """Long messages make for short batches."""
+        """How many rows fit in a batch's bytes. With long messages, that is few."""
         groups = map(self._metadata.row_group, self.row_groups)
         widest = max((each.total_byte_size // max(each.num_rows, 1) for each in groups), default=0)
         return max(BATCH_BYTES // max(int(widest), 1), 1)
@@ -75,13 +75,3 @@ class ParquetTable(RawTable):
             page_checksum_verification=True,
             **options,
         )
-
-
-def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Few of Arrow's kernels take string views."""
-    for index, column in enumerate(batch.columns):
-        if column.type in _VIEWED:
-            batch = batch.set_column(
-                index, batch.field(index).name, column.cast(_VIEWED[column.type])
-            )
-    return batch

@@ -13,7 +13,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_CHARACTERS))
 
 
 class Record(NamedTuple):
-    """`line` is the index of its first line. `bare` records had quotes that enclose no cell."""
+    """One row's cells, and the index of its first line. It is `bare` if its quotes do not pair."""
 
     line: int
     cells: list[str]

@@ -11,6 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError, suggest
+from nbpipeline.schema.cells import cell_text
 from nbpipeline.sources.formats.header import (
     TOP_ROWS,
     WRITTEN,
@@ -19,7 +20,7 @@ from nbpipeline.sources.formats.header import (
     without_padding,
 )
 from nbpipeline.sources.limits import batch_rows
-from nbpipeline.sources.raw import RawTable, cell_text, untyped_column
+from nbpipeline.sources.raw import RawTable, untyped_column
 
 
 class SheetTable(RawTable):

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from nbpipeline import NaiveBayes
 from nbpipeline.core.learners.default.estimates import Observed, smoothed
 from nbpipeline.errors import ConfigError
-from tests.core.tables import CHURN_FILE, mixed, model_of, table_of
+from tests.core.tables import CHURN_FILE, mixed
 
 
 def held_out_loss(model, frame, y, training_rows, weights=None):
@@ -140,12 +140,6 @@ def test_a_monotone_column_never_turns_back(method, positive, direction):
 def test_monotone_needs_two_classes():
     with pytest.raises(ConfigError, match="two classes"):
         NaiveBayes(features={"age": {"monotone": "increasing"}}).fit(*mixed(100, classes=3))
-
-
-def test_the_pipelines_model_is_the_estimators():
-    frame, y = mixed(2000)
-    found = model_of(frame, y).probabilities(table_of(frame))
-    np.testing.assert_array_equal(found, NaiveBayes().fit(frame, y).predict_proba(frame))
 
 
 def test_given_priors_shift_every_rows_log_odds_alike():

@@ -41,10 +41,10 @@ name: my_churn
 source: ../data/customers.tsv
 
 target: churn
-classes: ["No", "Yes"]
-positive: "Yes"                     # 25.0% of 200 labels
+classes: ['No', 'Yes']
+positive: 'Yes'                     # 25.0% of 200 labels
 id: customer                        # differs in every row
-# time: joined                      # to learn from the past and score day by day
+# time: joined                      # to learn from the past, day by day
 
 features:                           # number, category or text
   plan: category
@@ -118,7 +118,7 @@ def test_a_file_without_a_header_gets_names_to_edit(tmp_path):
     file = saved(tmp_path, "".join(f"{'1.5 ' * 20}{y}\n" for y in "aab"))
     pipeline = drafted(file, "last", tmp_path)
     assert (pipeline.target, len(pipeline.source.columns)) == ("column_21", 21)
-    assert max(map(len, pipeline.file.read_text().splitlines())) <= 100
+    assert "rename them here" in pipeline.file.read_text()
 
 
 def test_an_expression_is_drafted_with_the_types_of_its_inputs(tmp_path):

@@ -152,6 +152,7 @@ def test_headers_match_whatever_their_case_spacing_and_order(tmp_path):
         ("gbk", ["北京", "上海", "广州"]),
         ("gbk", ["很快，好吃，味道足，量大", "送餐太慢了"]),
         ("cp1252", ["España", "Köln", "Besançon"]),
+        ("gbk", ["是", "否"]),
         ("cp1252", ["Müller", "Basic"]),
         ("cp1252", ["£10 plan", "it’s €5"]),
         ("cp1251", ["Москва", "Казань", "Новосибирск"]),
@@ -165,10 +166,12 @@ def test_a_common_encoding_needs_no_key(tmp_path, encoding, levels):
     assert rows["x"] == levels * 2
 
 
-def test_the_encoding_key_settles_a_rare_one_and_yields_to_utf8(tmp_path):
-    for encoding in ("cp1250", "utf-8"):
-        file = saved(tmp_path, "x,y\nŁódź,a\nŁódź,b\n".encode(encoding))
-        assert rows_of({"path": file, "encoding": "windows-1250"})["x"] == ["Łódź"] * 2
+@pytest.mark.parametrize(("encoding", "level"), [("cp1250", "Łódź"), ("gbk", "12元")])
+def test_a_declared_encoding_is_obeyed(tmp_path, encoding, level):
+    # In GBK, 元 happens to be valid UTF-8 too.
+    file = saved(tmp_path, f"x,y\n{level},a\n{level},b\n".encode(encoding))
+    rows = rows_of({"path": file, "encoding": encoding}, features={"x": "category"})
+    assert rows["x"] == [level] * 2
 
 
 def test_sheets_that_fit_equally_must_be_chosen_between(tmp_path):
