@@ -172,4 +172,5 @@ def test_na_beside_a_yes_and_a_no_is_a_missing_label(tmp_path):
 def test_three_rows_of_a_third_class_do_not_block_the_model(tmp_path):
     frame = payments(days=1, rows=200)
     frame.loc[:2, "fraud"] = "unsure"
-    assert Project.snapshot(tmp_path, frame, positive=None).run(1).fitted.outcome == "promoted"
+    project = Project.snapshot(tmp_path, frame, positive=None, classes=["no", "unsure", "yes"])
+    assert project.run(1).fitted.outcome == "promoted"
