@@ -133,9 +133,7 @@ def compare(file: File) -> None:
         order = rows[DAY].to_numpy() if pipeline.dated else None
         weights = rows[WEIGHT].to_numpy() if pipeline.weight else None
         results = cross_validate(rows, rows[LABEL], run.pipeline.recipe, order, weights=weights)
-    say(
-        f"{len(rows):,} rows, in {'time-ordered' if pipeline.dated else 'stratified'} folds", "bold"
-    )
+    say(f"{len(rows):,} rows, in {'time-ordered' if pipeline.dated else 'shuffled'} folds", "bold")
     table(
         ("Method", "ROC AUC", "Log loss", "Accuracy", ""),
         [

@@ -1,6 +1,6 @@
 """What the math reports, as plain data that is stored as JSON and shown on the pages."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,6 +9,13 @@ class Result(BaseModel):
     """Immutable data that survives a trip through JSON."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="constants")
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def from_json(cls, data: bytes | str) -> Self:
+        return cls.model_validate_json(data)
 
 
 class Normality(Result):

@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from nbpipeline.core.diagnostics.metrics import quality
 from nbpipeline.core.learners.fitting import train
-from nbpipeline.core.numeric.arrays import Floats, Integers, Mask, encoded
+from nbpipeline.core.numeric.arrays import Floats, Integers
+from nbpipeline.core.numeric.folds import hash_folds
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.results import Quality
 from nbpipeline.core.settings import Family, Feature, Method, ModelSettings, Recipe
-from nbpipeline.core.summary import Summary, summary_settings
+from nbpipeline.core.summary import Summary, WeightedSample, summary_settings
 from nbpipeline.core.summary.groups import copied_rows
 from nbpipeline.errors import ConfigError, DataError
 
@@ -31,15 +32,6 @@ class Comparison(NamedTuple):
     note: str = ""
 
 
-class _Rows(NamedTuple):
-    table: pa.Table
-    labels: Any
-    weights: Floats
-
-    def where(self, kept: Mask) -> "_Rows":
-        return _Rows(self.table.filter(kept), self.labels.filter(kept), self.weights[kept])
-
-
 def compare(
     table: pa.Table,
     labels: Any,
@@ -52,17 +44,27 @@ def compare(
     """Test every method on the same folds of the labelled rows. Only training rows are balanced.
 
     With `order`, each row's day number, the rows are cut into `folds` + 1 runs of whole days, and
-    each run is predicted from those before it. Otherwise the folds are stratified by class.
+    each run is predicted from those before it. Otherwise a row's hash decides its fold.
     """
     if folds < 2:
         raise ConfigError(f"A comparison needs at least 2 folds, not {folds}.")
     weights = np.ones(len(table)) if weights is None else weights
     used = np.asarray(labels.is_valid()) & (weights > 0)
-    rows = _Rows(table.select(list(recipe.features)), labels.cast(pa.string()), weights).where(used)
-    if len(rows.labels.unique()) < 2:
+    table, labels = (
+        table.select(list(recipe.features)).filter(used),
+        labels.cast(pa.string()).filter(used),
+    )
+    if len(labels.unique()) < 2:
         raise DataError("A comparison needs labelled rows of at least two classes.")
-    places = _stratified(rows, folds) if order is None else _runs_of_days(order[used], folds + 1)
-    parts = [rows.where(places == place) for place in np.unique(places)]
+    if order is None:
+        separate = ~copied_rows(table, labels, keys := row_keys(table))
+        # With the label in the key, the order of equal rows cannot change what a fold holds.
+        keys[separate] = row_keys(table.append_column("", labels))[separate]
+        places = hash_folds(keys, folds, separate)
+    else:
+        places = _runs_of_days(order[used], folds + 1)
+    members = (np.flatnonzero(places == place) for place in np.unique(places))
+    parts = [WeightedSample(table.take(at), labels.take(at), weights[used][at]) for at in members]
 
     # Each part is summarised once for all the folds, and for all the methods that count alike.
     windows: dict[str, list[Summary]] = {}
@@ -78,23 +80,6 @@ def compare(
         first = 0 if order is None else 1
         comparisons.append(_cross_validated(own, windows[counting][first:], parts[first:]))
     return comparisons
-
-
-def _stratified(rows: _Rows, folds: int) -> Integers:
-    """Deal each class's rows to the folds, after a shuffle that ignores their order in the file."""
-    codes = encoded(rows.labels)[1]
-    keys = row_keys(rows.table.append_column("", rows.labels))
-    # Dealing in the order of the hashes would always part equal rows, which flatters a model.
-    shuffled = np.random.default_rng(0).permutation(np.argsort(keys))
-    places = np.empty(len(keys), np.intp)
-    for code in np.unique(codes):
-        members = shuffled[codes[shuffled] == code]
-        places[members] = np.arange(len(members)) % folds
-    hashes = row_keys(rows.table)
-    copies = shuffled[copied_rows(rows.table, rows.labels, hashes)[shuffled]]
-    _, firsts, originals = np.unique(hashes[copies], return_index=True, return_inverse=True)
-    places[copies] = places[copies[firsts]][originals]
-    return places
 
 
 def _runs_of_days(days: Integers, runs: int) -> Integers:
@@ -122,7 +107,7 @@ def _with_method(recipe: Recipe, method: Method) -> Recipe:
 
 
 def _cross_validated(
-    recipe: Recipe, windows: Sequence[Summary], tests: Sequence[_Rows]
+    recipe: Recipe, windows: Sequence[Summary], tests: Sequence[WeightedSample]
 ) -> Comparison:
     found, refusal = [], ""
     for window, test in zip(windows, tests, strict=True):
@@ -142,16 +127,11 @@ def _cross_validated(
     )
 
 
-def _tested(recipe: Recipe, window: Summary, test: _Rows) -> Quality:
+def _tested(recipe: Recipe, window: Summary, test: WeightedSample) -> Quality:
     model = train(window, recipe)
     probabilities = model.probabilities(test.table)
     predicted, base_rates = probabilities.argmax(axis=1), window.totals / window.totals.sum()
+    classes, positive = model.classes, model.positive
     return quality(
-        model.classes,
-        model.positive,
-        test.labels,
-        probabilities,
-        predicted,
-        base_rates,
-        test.weights,
+        classes, positive, test.labels, probabilities, predicted, base_rates, test.weights
     )

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from nbpipeline.core.learners.textbook import COUNTING
+from nbpipeline.core.learners.parametric import COUNTING
 from nbpipeline.core.settings import Decision, Feature, Recipe
 from nbpipeline.errors import ConfigError, suggest
 from nbpipeline.estimators.frames import kind_of

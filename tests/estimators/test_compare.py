@@ -60,7 +60,7 @@ def test_oversampling_finds_nothing_in_noise():
     assert found["default"].log_loss == pytest.approx(0.325, abs=0.01)
 
 
-def test_stratified_folds_ignore_the_order_of_the_rows():
+def test_folds_ignore_the_order_of_the_rows():
     random = np.random.default_rng(0)
     truth = np.arange(300) < 100
     x, order = random.poisson(2 + truth).astype(float), random.permutation(300)

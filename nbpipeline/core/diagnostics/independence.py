@@ -3,33 +3,27 @@
 Each column is cut into a few levels, and each pair's table of levels is tested.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from nbpipeline.core.numeric.arrays import Floats
-from nbpipeline.core.numeric.parallel import kernel
+from nbpipeline.core.numeric.arrays import Floats, Integers, encoded, numbers
+from nbpipeline.core.numeric.parallel import one_blas_thread
+from nbpipeline.core.numeric.quantiles import quantile_edges
 from nbpipeline.core.results import Dependence
-from nbpipeline.core.settings import Recipe
+from nbpipeline.core.settings import Kind, Recipe
+from nbpipeline.core.summary import WeightedSample
 from nbpipeline.core.transforms.normality import chosen_rows
 
-if TYPE_CHECKING:
-    from nbpipeline.core.summary import WeightedSample
-
-Codes = NDArray[np.uint8]
-
-# Numbers: five quantile bins and "missing". Categories: the five commonest levels and "other".
-LEVELS = 6
+# A number gets about this many quantile bins, and a category its commonest levels and "other".
+LEVELS = 5
 FEWEST_ROWS = 30
 # The rows are shared among the classes, down to a few hundred each.
 MOST_ROWS = 6_000
 MOST_COLUMNS = 100
 
 
-def dependence(sample: "WeightedSample", recipe: Recipe, most: int = 20) -> tuple[Dependence, ...]:
+def dependence(sample: WeightedSample, recipe: Recipe, most: int = 20) -> tuple[Dependence, ...]:
     """The `most` dependent pairs of number and category columns, largest Cramér's V first.
 
     A pair can appear once for each class. The p-value is Pearson's chi-square test, uncorrected.
@@ -44,38 +38,24 @@ def dependence(sample: "WeightedSample", recipe: Recipe, most: int = 20) -> tupl
             continue
         rows = rows[chosen_rows(len(rows), max(MOST_ROWS // len(labels), 300))]
         table = features.take(rows)
-        codes = np.array([_CODERS[kind](table[name]) for name, kind in kinds.items()])
+        codes = np.array([_codes(table[name], kind) for name, kind in kinds.items()])
         kept = _promising(codes)
         found += _pairs([names[i] for i in kept], codes[kept], sample.weights[rows], label, most)
     return tuple(sorted(found, key=lambda pair: -pair.cramers_v)[:most])
 
 
-def _number_codes(column: pa.ChunkedArray) -> Codes:
-    values = column.to_numpy()
-    missing = np.isnan(values)
-    known = np.sort(values)[: len(values) - np.count_nonzero(missing)]
-    if not len(known):
-        return np.zeros(len(values), np.uint8)
-    edges = known[np.arange(1, LEVELS - 1) * len(known) // (LEVELS - 1)]
-    # A column that mostly holds its largest value must still be split.
-    edges = np.minimum(edges, np.nextafter(known[-1], -np.inf))
-    codes: Codes = (values > edges[:, None]).sum(axis=0, dtype=np.uint8)
-    codes[missing] = LEVELS - 1
-    return codes
+def _codes(column: pa.ChunkedArray, kind: Kind) -> Integers:
+    """Number the column's levels from 0, without gaps. Missing is a level too."""
+    if kind == "number":
+        values = numbers(column)
+        codes = np.searchsorted(quantile_edges(values, LEVELS), values, "right")
+    else:
+        _, levels = encoded(column.cast(pa.string()))
+        codes = np.argsort(np.argsort(-np.bincount(levels), kind="stable")).clip(max=LEVELS)[levels]
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
-def _category_codes(column: pa.ChunkedArray) -> Codes:
-    levels = column.cast(pa.string()).combine_chunks().dictionary_encode(null_encoding="encode")
-    indices = levels.indices.to_numpy()
-    ranks = np.argsort(np.argsort(-np.bincount(indices), kind="stable"))
-    codes: Codes = np.minimum(ranks, LEVELS - 1).astype(np.uint8)[indices]
-    return codes
-
-
-_CODERS = {"number": _number_codes, "category": _category_codes}
-
-
-def _promising(codes: Codes) -> NDArray[np.intp]:
+def _promising(codes: Integers) -> Integers:
     """The columns to tabulate: in a wide table, those most correlated with some other column."""
     if len(codes) <= MOST_COLUMNS:
         return np.arange(len(codes))
@@ -87,7 +67,7 @@ def _promising(codes: Codes) -> NDArray[np.intp]:
 
 
 def _pairs(
-    names: list[str], codes: Codes, weights: Floats, label: str, most: int
+    names: list[str], codes: Integers, weights: Floats, label: str, most: int
 ) -> list[Dependence]:
     from scipy.special import chdtrc
 
@@ -112,31 +92,13 @@ def _pairs(
     ]
 
 
-@kernel
-def _mean_square_contingency(codes: Codes, weights: Floats) -> tuple[Floats, NDArray[np.intp]]:
-    """Chi-square over the number of rows for each pair i < j of columns, and their level counts."""
-    margins = np.zeros((len(codes), LEVELS))
-    levels = np.zeros(len(codes), np.intp)
-    phi_squared = np.zeros((len(codes), len(codes)))
-    table = np.empty((LEVELS, LEVELS))
-    for j in range(len(codes)):
-        for row in range(len(weights)):
-            margins[j, codes[j, row]] += weights[row]
-        for level in range(LEVELS):
-            levels[j] += margins[j, level] > 0
-        for i in range(j):
-            table[:] = 0.0
-            for row in range(len(weights)):
-                table[codes[i, row], codes[j, row]] += weights[row]
-            phi_squared[i, j] = _phi_squared(table, margins[i], margins[j])
-    return phi_squared, levels
-
-
-@kernel
-def _phi_squared(table: Floats, down: Floats, across: Floats) -> float:
-    total = 0.0
-    for a in range(LEVELS):
-        for b in range(LEVELS):
-            if table[a, b] > 0:
-                total += table[a, b] ** 2 / (down[a] * across[b])
-    return max(total - 1, 0.0)
+def _mean_square_contingency(codes: Integers, weights: Floats) -> tuple[Floats, Integers]:
+    """Return chi-square / rows for each pair of columns, and each column's number of levels."""
+    levels = codes.max(axis=1) + 1
+    starts = np.cumsum(levels) - levels
+    indicators = np.zeros((levels.sum(), len(weights)))
+    indicators[codes + starts[:, None], np.arange(len(weights))] = np.sqrt(weights)
+    with one_blas_thread():
+        counts = indicators @ indicators.T
+    ratios = counts**2 / np.outer(counts.diagonal(), counts.diagonal())
+    return (np.add.reduceat(np.add.reduceat(ratios, starts), starts, axis=1) - 1).clip(0), levels

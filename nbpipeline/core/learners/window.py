@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbpipeline.core.model.terms.axes import Bins
+from nbpipeline.core.model.terms import Bins
 from nbpipeline.core.numeric.arrays import Floats, Mask
 from nbpipeline.core.results import Stability
 from nbpipeline.core.summary import Summary
-from nbpipeline.core.summary.binning import Tally
+from nbpipeline.core.summary.binning import ContingencyTable
 from nbpipeline.core.summary.histogram import Histogram
 
 WIDENINGS = (1.0, 2.5, 5.0)
@@ -16,11 +16,11 @@ WIDENINGS = (1.0, 2.5, 5.0)
 STABLE_FACTOR = 1.5
 
 
-def tally_windows(column: str, histogram: Histogram, width: float) -> Tally:
+def tally_windows(column: str, histogram: Histogram, width: float) -> ContingencyTable:
     """The rows in the window around any value, which change only where a row enters or leaves."""
     edges = np.unique(np.concatenate(_reach(histogram, width)))
     inside = _counts(histogram, np.append(-np.inf, edges), width)
-    return Tally(
+    return ContingencyTable(
         (Bins(column=column, edges=edges.tolist()),), np.vstack([inside, histogram.missing])
     )
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,9 @@ from pydantic import Field
 
 from nbpipeline.core.model.odds import Odds, softmax
 from nbpipeline.core.model.reasons import top_reasons
-from nbpipeline.core.model.terms.axes import OddValue, Rows
+from nbpipeline.core.model.terms import CurveTerm, TableTerm, WordsTerm
+from nbpipeline.core.model.terms.axes import EncodedRows, OddValue
 from nbpipeline.core.model.terms.base import Stored, Term, contrast
-from nbpipeline.core.model.terms.curve import CurveTerm
-from nbpipeline.core.model.terms.table import TableTerm
-from nbpipeline.core.model.terms.words import WordsTerm
 from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.numeric.parallel import BLOCK_ROWS, map_rows
 from nbpipeline.core.results import Result, TermInfo
@@ -69,17 +67,10 @@ class Model(Result):
         """The terms, largest effect first."""
         return tuple(sorted((term.info for term in self.terms), key=lambda info: -info.effect))
 
-    def to_json(self) -> bytes:
-        return self.model_dump_json().encode()
-
-    @classmethod
-    def from_json(cls, data: bytes | str) -> Self:
-        return cls.model_validate_json(data)
-
     def probabilities(self, table: pa.Table) -> Floats:
         """(rows, classes)."""
 
-        def block(rows: Rows) -> Floats:
+        def block(rows: EncodedRows) -> Floats:
             scores = np.tile(contrast(self.prior), (len(rows.table), 1))
             for term in self.active_terms:
                 scores += term.contrasts(rows)
@@ -90,7 +81,7 @@ class Model(Result):
     def score(self, table: pa.Table, reasons: int = 3) -> Scores:
         """Each row's scores and strongest reasons, and counts of the values that were odd."""
 
-        def block(rows: Rows) -> Scores:
+        def block(rows: EncodedRows) -> Scores:
             odds = self._odds(rows, self.active_terms)
             why = top_reasons(self.active_terms, rows, odds, reasons)
             return Scores(odds.probabilities, odds.probability, odds.log, why, self._oddities(rows))
@@ -112,51 +103,57 @@ class Model(Result):
             raise ConfigError(f"The base of the logarithms is 'e' or '10', not {base!r}.")
         unit = 1.0 if base == "e" else np.log(10)
 
-        def block(rows: Rows) -> tuple[Floats, Floats, Floats, Integers]:
+        def block(rows: EncodedRows) -> tuple[Floats, Floats, Floats, Integers]:
             odds = self._odds(rows, self.terms)
-            return odds.prior / unit, odds.pulls.T / unit, odds.log / unit, odds.subject
+            return odds.prior / unit, odds.contributions.T / unit, odds.log / unit, odds.subject
 
-        prior, pulls, log_odds, subject = map(
+        prior, contributions, log_odds, subject = map(
             np.concatenate, zip(*self._by_block(block, table), strict=True)
         )
         labels = tuple(np.array(self.classes, dtype=object)[subject])
-        return Explanation(prior, tuple(term.name for term in self.terms), pulls, log_odds, labels)
+        return Explanation(
+            prior, tuple(term.name for term in self.terms), contributions, log_odds, labels
+        )
 
     def phrases(self, table: pa.Table) -> list[tuple[str, ...]]:
         """For each row, what each term saw, such as "contract is Month-to-month"."""
-        rows, every = Rows(table), np.arange(len(table))
+        rows, every = EncodedRows(table), np.arange(len(table))
         odds = self._odds(rows, self.terms)
         columns = []
-        for term, pulls in zip(self.terms, odds.pulls, strict=True):
-            directions = np.where(pulls < 0, -1, 1)[:, None] * odds.directions(every)
+        for term, contributions in zip(self.terms, odds.contributions, strict=True):
+            directions = np.where(contributions < 0, -1, 1)[:, None] * odds.directions(every)
             words, positions = term.phrases(rows, every, directions)
             columns.append(words.take(positions).to_pylist())
         return [tuple(column[row] for column in columns) for row in every]
 
     def steps(self, row: pa.Table) -> list[tuple[str, float]]:
         """What moved one row's log odds from the prior, largest first. A text is split by word."""
-        odds = self._odds(Rows(row), self.terms)
+        odds = self._odds(EncodedRows(row), self.terms)
         direction = odds.directions(np.arange(1)).ravel()
         steps = []
-        for term, words, pull in zip(
-            self.terms, self.phrases(row)[0], odds.pulls[:, 0], strict=True
+        for term, words, contribution in zip(
+            self.terms, self.phrases(row)[0], odds.contributions[:, 0], strict=True
         ):
             if isinstance(term, WordsTerm) and (text := row[term.column][0].as_py()):
                 steps += term.by_word(text, direction)
             else:
-                steps.append((words, float(pull)))
+                steps.append((words, float(contribution)))
         return sorted((step for step in steps if step[1]), key=lambda step: -abs(step[1]))
 
-    def _odds(self, rows: Rows, terms: tuple[Term, ...]) -> Odds:
+    def _odds(self, rows: EncodedRows, terms: tuple[Term, ...]) -> Odds:
         positive = None if self.positive is None else self.classes.index(self.positive)
         return Odds.of(self.prior, terms, rows, positive, self.decision_weights)
 
-    def _by_block(self, function: Callable[[Rows], Outcome], table: pa.Table) -> list[Outcome]:
+    def _by_block(
+        self, function: Callable[[EncodedRows], Outcome], table: pa.Table
+    ) -> list[Outcome]:
         width = (len(self.active_terms) + 1) * (len(self.classes) - 1)
         block = min(BLOCK_ROWS, max(_BLOCK_CELLS // width, 1024))
-        return map_rows(lambda start, stop: function(Rows(table[start:stop])), len(table), block)
+        return map_rows(
+            lambda start, stop: function(EncodedRows(table[start:stop])), len(table), block
+        )
 
-    def _oddities(self, rows: Rows) -> OddValueCounts:
+    def _oddities(self, rows: EncodedRows) -> OddValueCounts:
         found: OddValueCounts = {}
         # A column's own term comes before any pair that it is in, and knows more of its levels.
         for term in self.terms:

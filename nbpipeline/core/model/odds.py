@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nbpipeline.core.model.terms.axes import Rows
+from nbpipeline.core.model.terms import EncodedRows
 from nbpipeline.core.model.terms.base import Term, contrast
 from nbpipeline.core.numeric.arrays import Floats, Integers
 
@@ -23,18 +23,18 @@ def softmax(scores: Floats) -> Floats:
 
 
 class Odds(NamedTuple):
-    """The log odds of each row's `subject` class against the rest: log = prior + sum of pulls.
+    """The log odds of each row's `subject` class against the rest: prior + sum of contributions.
 
     With over two classes, "the rest" is the other classes mixed by their probabilities q. Since
-    log sum exp(s) = q.s + entropy(q), a term pulls by its evidence for the subject less its q-mean
-    for the others, and the entropy falls to the prior.
+    log sum exp(s) = q.s + entropy(q), a term contributes its evidence for the subject less its
+    q-weighted mean for the others, and the entropy is counted with the prior.
     """
 
     probabilities: Floats
     subject: Integers
     log: Floats
     prior: Floats
-    pulls: Floats  # (terms, rows)
+    contributions: Floats  # (terms, rows)
     # +1 for the subject and -q for the rest: one row for each row, or one for all.
     against: Floats
 
@@ -43,7 +43,7 @@ class Odds(NamedTuple):
         cls,
         prior: Floats,
         terms: Sequence[Term],
-        rows: Rows,
+        rows: EncodedRows,
         positive: int | None,
         decision_weights: Floats,
     ) -> Self:
@@ -63,18 +63,18 @@ class Odds(NamedTuple):
         if len(prior) == 2:
             sign = 1.0 if positive else -1.0
             start = np.full(count, sign * contrast(prior)[0])
-            pulls = evidence[:, :, 0] if positive else 0 - evidence[:, :, 0]
+            contributions = evidence[:, :, 0] if positive else 0 - evidence[:, :, 0]
             against = np.array([-sign, sign])
-            return cls(probabilities, subject, sign * scores[:, 0], start, pulls, against)
+            return cls(probabilities, subject, sign * scores[:, 0], start, contributions, against)
 
         is_subject = np.arange(len(prior)) == subject[:, None]
         rest = softmax(np.where(is_subject, -np.inf, scores))
         against = is_subject - rest
         entropy = -(rest * np.log(np.where(rest > 0, rest, 1))).sum(axis=1)
         start = (against * prior).sum(axis=1) - entropy
-        pulls = np.einsum("trc,rc->tr", evidence, against)
+        contributions = np.einsum("trc,rc->tr", evidence, against)
         log = (against * scores).sum(axis=1) - entropy
-        return cls(probabilities, subject, log, start, pulls, against)
+        return cls(probabilities, subject, log, start, contributions, against)
 
     @property
     def probability(self) -> Floats:

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.core.model.odds import Odds
-from nbpipeline.core.model.terms.axes import Rows
-from nbpipeline.core.model.terms.base import Term
+from nbpipeline.core.model.terms import EncodedRows, Term
 from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.numeric.parallel import kernel
 
@@ -17,14 +16,14 @@ _VERDICTS = ("(raises the odds)", "(lowers the odds)")
 _RANKED_AT_ONCE = 256
 
 
-def top_reasons(terms: Sequence[Term], rows: Rows, odds: Odds, most: int) -> Any:
+def top_reasons(terms: Sequence[Term], rows: EncodedRows, odds: Odds, most: int) -> Any:
     """A list for each row: the terms that did most to take it from the prior to its score.
 
     The phrases are dictionary-encoded, since millions of rows share a few hundred.
     """
     signs = np.where(odds.log < odds.prior, -1.0, 1.0)
     ranked = np.full((min(most, len(terms)), len(signs)), -1)
-    _rank(np.multiply(odds.pulls, signs, order="C"), ranked, np.empty(_RANKED_AT_ONCE))
+    _rank(np.multiply(odds.contributions, signs, order="C"), ranked, np.empty(_RANKED_AT_ONCE))
     found = ranked >= 0
     chosen, lengths = ranked.T[found.T], found.sum(axis=0)
     owners = np.repeat(np.arange(len(signs)), lengths)
@@ -47,19 +46,19 @@ def top_reasons(terms: Sequence[Term], rows: Rows, odds: Odds, most: int) -> Any
 
 
 @kernel
-def _rank(pulls: Floats, ranked: Integers, peaks: Floats) -> None:
-    """Take out each row's largest positive `pulls`, and put their terms in `ranked`."""
-    for start in range(0, pulls.shape[1], len(peaks)):
+def _rank(contributions: Floats, ranked: Integers, peaks: Floats) -> None:
+    """Take out each row's largest positive `contributions`, and put their terms in `ranked`."""
+    for start in range(0, contributions.shape[1], len(peaks)):
         for rank in range(len(ranked)):
             best = ranked[rank, start : start + len(peaks)]
             for row in range(len(best)):
                 peaks[row] = 0
             # Without a branch, this loop runs on several rows at once.
-            for term in range(len(pulls)):
-                own = pulls[term, start : start + len(peaks)]
+            for term in range(len(contributions)):
+                own = contributions[term, start : start + len(peaks)]
                 for row in range(len(best)):
                     best[row] = term if own[row] > peaks[row] else best[row]
                     peaks[row] = own[row] if own[row] > peaks[row] else peaks[row]
             for row in range(len(best)):
                 if best[row] >= 0:
-                    pulls[best[row], start + row] = 0
+                    contributions[best[row], start + row] = 0

@@ -16,7 +16,7 @@ from nbpipeline.errors import ConfigError, DataError, suggest
 
 
 def balance(summary: Summary, recipe: Recipe) -> Summary:
-    """The summary at the shares that `recipe.balance` asks for. It remembers the true ones."""
+    """Return the summary at the class shares that the recipe asks for, recording the true ones."""
     method, totals = balance_method(summary.classes, recipe), summary.totals
     if method == "none" or len(summary.classes) < 2:
         return summary
@@ -60,17 +60,17 @@ def _shares(classes: tuple[str, ...], recipe: Recipe) -> Floats:
 
 
 def _resampled(summary: Summary, rates: Floats, recipe: Recipe) -> Summary:
-    """With each class drawn anew at its rate, from its sample.
+    """Resample each class at its rate, drawing from the summary's sample.
 
-    A draw that needs more of a class's rows than its sample holds is left at its expected value,
-    which is the class's own counts. So many rows would hardly stray from it.
+    If a draw needs more rows than the sample holds, the class keeps its counts over all rows. They
+    are the draw's expected value, and so large a draw would hardly differ from it.
     """
-    fair, stands_for = summary.drawn
-    observations, thinning = summary.observations, stands_for / fair.weights
+    sample, population_weights = summary.drawn
+    observations, thinning = summary.observations, population_weights / sample.weights
     random = np.random.default_rng(recipe.balance.seed)
     draws, redrawn = observations.copy(), np.zeros(len(rates), bool)
     for code, rate in enumerate(rates):
-        own = fair.codes == code
+        own = sample.codes == code
         # Common rows were kept with certainty, so bring them down to the rate of the others.
         pool = np.ceil(observations[own] * thinning[own] / thinning[own].max()).astype(np.int64)
         wanted = max(round(rate * (observations[own] @ thinning[own])), 1)
@@ -80,12 +80,12 @@ def _resampled(summary: Summary, rates: Floats, recipe: Recipe) -> Summary:
             extra = random.multinomial(wanted - pool.sum(), pool / pool.sum())
             draws[own], redrawn[code] = pool + extra, True
 
-    weights = draws * fair.weights / observations
-    labels = pa.array(summary.classes).take(fair.codes)
-    new = Summary.of(fair.table, labels, recipe, weights=weights * redrawn[fair.codes])
+    weights = draws * sample.weights / observations
+    labels = pa.array(summary.classes).take(sample.codes)
+    new = Summary.of(sample.table, labels, recipe, weights=weights * redrawn[sample.codes])
     merged = Summary.merge([summary.mapped(summary.classes, np.diag(1.0 - redrawn)), new])
     # The draws of one row are still one observation: holding it out must hold out all of them.
-    spare = fair.spare * ~redrawn[fair.codes]
-    sample = replace(fair, copies=np.minimum(draws, observations), weights=weights, spare=spare)
+    spare = sample.spare * ~redrawn[sample.codes]
+    sample = replace(sample, copies=np.minimum(draws, observations), weights=weights, spare=spare)
     rows = np.where(redrawn, np.bincount(sample.codes, sample.copies), summary.rows)
     return replace(merged, rows=rows, reservoir=sample.take(np.flatnonzero(draws)))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbpipeline.core.model.terms.axes import Axis, Bins, Levels, Rows
+from nbpipeline.core.model.terms import Axis, Bins, EncodedRows, Levels
 from nbpipeline.core.numeric.arrays import Floats, Integers, sums_by
+from nbpipeline.core.numeric.quantiles import quantile_starts
 from nbpipeline.core.summary import Summary
 from nbpipeline.core.summary.histogram import Histogram
 from nbpipeline.errors import ConfigError
@@ -16,11 +17,12 @@ JOINT_BINS = 10
 MOST_JOINT_CELLS = 100_000
 
 
-class Tally(NamedTuple):
+class ContingencyTable(NamedTuple):
     """`counts` is (cells, classes), over the axes in row-major order."""
 
     axes: tuple[Axis, ...]
     counts: Floats
+    sampled: bool = False  # There were too many cells to count, so these are the sample's counts.
 
     @property
     def known(self) -> Integers:
@@ -31,20 +33,21 @@ class Tally(NamedTuple):
         return cells
 
 
-def tally(summary: Summary, column: str, bins: int = BINS) -> Tally:
+def tally(summary: Summary, column: str, bins: int = BINS) -> ContingencyTable:
     histogram = summary.columns[column]
     if isinstance(histogram, Histogram):
         return tally_bins(histogram, bins_of(column, histogram, bins))
     counts = summary.level_counts(column)
     axis = Levels(column=column, levels=counts.levels.to_pylist())
-    return Tally((axis,), np.vstack([counts.weights, counts.missing, 0 * counts.missing]))
+    cells = np.vstack([counts.weights, counts.missing, 0 * counts.missing])
+    return ContingencyTable((axis,), cells, sampled=counts is not histogram)
 
 
-def tally_bins(histogram: Histogram, axis: Bins) -> Tally:
-    return Tally((axis,), histogram.binned(axis.locate(histogram.centres), axis.size))
+def tally_bins(histogram: Histogram, axis: Bins) -> ContingencyTable:
+    return ContingencyTable((axis,), histogram.binned(axis.locate(histogram.centres), axis.size))
 
 
-def tally_joint(summary: Summary, columns: tuple[str, ...]) -> Tally:
+def tally_joint(summary: Summary, columns: tuple[str, ...]) -> ContingencyTable:
     axes = tuple(tally(summary, column, JOINT_BINS).axes[0] for column in columns)
     cells = math.prod(max(len(axis.inner), 1) for axis in axes)
     size = math.prod(axis.size for axis in axes)
@@ -57,9 +60,14 @@ def tally_joint(summary: Summary, columns: tuple[str, ...]) -> Tally:
     counts = summary.joints[columns]
     table, weights = counts.combinations, counts.weights
     if counts.overflowed:
-        fair, stands_for = summary.drawn
-        table, weights = fair.table, np.eye(len(summary.classes))[fair.codes] * stands_for[:, None]
-    return Tally(axes, sums_by(Rows(table).cells(axes), weights, size))
+        sample, population_weights = summary.drawn
+        table, weights = (
+            sample.table,
+            np.eye(len(summary.classes))[sample.codes] * population_weights[:, None],
+        )
+    return ContingencyTable(
+        axes, sums_by(EncodedRows(table).cells(axes), weights, size), counts.overflowed
+    )
 
 
 def bins_of(column: str, histogram: Histogram, bins: int) -> Bins:
@@ -71,20 +79,9 @@ def bins_of(column: str, histogram: Histogram, bins: int) -> Bins:
         return Bins(column=column, edges=())
     lows, highs = histogram.bounds
     masses = histogram.weights.sum(axis=1)
-    starts = np.arange(1, len(masses)) if len(masses) <= 2 * bins else _starts(masses, bins)
+    few = len(masses) <= 2 * bins
+    starts = np.arange(1, len(masses)) if few else quantile_starts(masses, bins, finer_tails=True)
     below, above = highs[starts - 1], lows[starts]
     inner = np.maximum(below / 2 + above / 2, np.nextafter(below, np.inf))
     edges = (lows[0], *inner.tolist(), np.nextafter(highs[-1], np.inf))
     return Bins(column=column, edges=edges, whole=histogram.whole)
-
-
-def _starts(masses: Floats, bins: int) -> Integers:
-    """The buckets that begin a bin, but for the first."""
-    spikes = masses * bins >= masses.sum()
-    rest = np.cumsum(np.where(spikes, 0, masses))
-    ranks = (1 - np.cos(np.pi * np.arange(1, bins) / bins)) / 2
-    begins = np.zeros(len(masses) + 1, bool)
-    begins[np.searchsorted(rest, ranks * rest[-1] * (1 - 1e-12)) + 1] = True
-    begins[:-1] |= spikes
-    begins[1:] |= spikes
-    return np.flatnonzero(begins[1:-1]) + 1

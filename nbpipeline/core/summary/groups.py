@@ -1,4 +1,4 @@
-"""Rows that are not independent, and so must not vouch for one another.
+"""Groups of related rows, which are held out together so that none predicts its own relatives.
 
 They are the rows of one id, or else equal rows that are too many to be a coincidence. Where there
 are such groups, evidence is tested on folds of whole groups instead of on single rows.
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, Mask, encoded, totals_by
+from nbpipeline.core.numeric.folds import fold_of
 from nbpipeline.core.numeric.hashing import mix, row_keys
 from nbpipeline.core.summary.reservoir import FEW_ROWS, LEAST_REPEATS, Reservoir
 from nbpipeline.core.text.sample import MOST_COPIES_HELD_OUT
@@ -26,22 +27,24 @@ FEW_TEMPLATES = 5
 class Groups(NamedTuple):
     """Each row's group and fold. Fold number `FOLDS` has the rows that are never held out.
 
-    `stickiness` is the correlation between the labels of a group's rows.
+    `correlation` is the correlation between the labels of a group's rows.
     """
 
     members: Integers
     folds: Integers
-    stickiness: float
+    correlation: float
 
     @classmethod
     def of(cls, sample: Reservoir, rows: Floats) -> Self | None:
-        """None if the rows are independent. Each of the `sample` is that many `rows`."""
+        """Find the groups, if there are any. `rows` counts each sampled row's observations."""
         codes = sample.codes
         named = (sample.groups != sample.keys).any()
         if named and _repeat(sample.groups, sample.copies):
             ids, members = np.unique(sample.groups, return_inverse=True)
             if _matter(totals_by(members, sample.copies)[members], codes, sample.copies):
-                return cls(members, _folds(ids)[members], _stickiness(members, sample))
+                return cls(
+                    members, fold_of(mix(ids), FOLDS)[members], _label_correlation(members, sample)
+                )
         hashes = row_keys(sample.table) if named else sample.keys
         if not _repeat(hashes, rows):
             return None
@@ -52,7 +55,8 @@ class Groups(NamedTuple):
         copied = _copied(sample, members, rows, sizes)
         if not _matter(np.where(copied, sizes, 1), codes, rows):
             return None
-        return cls(members, np.where(copied | (sizes <= 1), _folds(distinct)[members], FOLDS), 1.0)
+        folds = fold_of(mix(distinct), FOLDS)[members]
+        return cls(members, np.where(copied | (sizes <= 1), folds, FOLDS), 1.0)
 
     @property
     def held(self) -> Mask:
@@ -88,21 +92,17 @@ def _repeat(hashes: Keys, rows: Floats) -> bool:
     return bool(rows.max() > 1 or not np.diff(np.sort(hashes)).all())
 
 
-def _folds(hashes: Keys) -> Integers:
-    return (mix(hashes) % FOLDS).astype(np.intp)
-
-
 def _together(members: Integers, places: Integers, amounts: Floats) -> Floats:
     _, pairs = np.unique(members * (places.max() + 1) + places, return_inverse=True)
     return totals_by(pairs, amounts)[pairs]
 
 
 def _matter(sizes: Floats, codes: Integers, rows: Floats) -> bool:
-    """Whether the average row of some class is in a large enough group."""
+    """Return whether, in some class, the average row's group has over `LEAST_REPEATS` rows."""
     return bool((totals_by(codes, sizes * rows) > LEAST_REPEATS * totals_by(codes, rows)).any())
 
 
-def _stickiness(members: Integers, sample: Reservoir) -> float:
+def _label_correlation(members: Integers, sample: Reservoir) -> float:
     """How much more often than by chance two rows of a group have one label, from 0 to 1."""
     rows, codes = sample.copies, sample.codes
     others = totals_by(members, rows)[members] - 1
@@ -113,7 +113,7 @@ def _stickiness(members: Integers, sample: Reservoir) -> float:
 
 
 def _copied(sample: Reservoir, members: Integers, rows: Floats, sizes: Floats) -> Mask:
-    """Which rows have copies, as opposed to equals that were observed separately."""
+    """Mark the rows whose equals are copies, and not separate observations of the same values."""
     codes, shares = sample.codes, rows / sizes
     repeated = totals_by(codes, shares * (sizes > 1))
     # Separate observations differ in their labels, and copies do not.
@@ -123,7 +123,7 @@ def _copied(sample: Reservoir, members: Integers, rows: Floats, sizes: Floats) -
     unlikely = EXCESS * _expected(sample.table, rows) < sizes - 1
     if (2 * totals_by(codes, shares * (suspect & unlikely)) < repeated).any():
         return np.zeros(len(rows), bool)
-    # Among rows that are mostly single, a frequent one is a template, which will come again.
+    # Where most rows are unique, one that repeats often is a template that new data will hold too.
     mostly = 2 * repeated > totals_by(codes, shares)
     usual = mostly.all() | (mostly & (repeated > FEW_TEMPLATES))[codes]
     return np.asarray(unlikely & (usual | (sizes <= MOST_COPIES_HELD_OUT)))

@@ -1,12 +1,12 @@
 """A bounded sample of each class's rows that does not depend on their order.
 
-A class keeps the distinct rows with the smallest hashes, each with the number of its copies. A row
-that is in the merged sample was in the sample of every part that held it, so that number is exact.
-A very common row would make the sample swing on whether its one hash is small, so it is kept
-whatever its hash, and stands for itself alone.
+This is bottom-k sampling (Cohen and Kaplan, 2007): a class keeps the distinct rows with the
+smallest hashes, each with the number of its copies. A row in a merged sample was in the sample of
+every part that held it, so that number is exact. A very common row is always kept and represents
+only itself; otherwise the sample would depend heavily on whether that one hash is small.
 
-Rows that share an id are a group, which must be at hand to be held out together. The class takes a
-few rows of each group, in order of the ids' hashes, and then more of each while there is room.
+Rows that share an id form a group, and are sampled together so that they can be held out together.
+A class takes a few rows of each group, in order of the ids' hashes, and more while there is room.
 """
 
 from collections.abc import Sequence
@@ -91,7 +91,7 @@ class Reservoir:
 
         table = pa.concat_tables([part.table for part in parts])
         codes, groups = codes[firsts], groups[firsts]
-        kept = _first_in_line(codes, groups, _class_limit(len(rows), table.num_columns))
+        kept = _within_limit(codes, groups, _class_limit(len(rows), table.num_columns))
         kept |= _reach(copies, rows[codes], TRACKED_SHARE)
         runs = _runs(codes, groups)
         spare = totals_by(runs, spare + weights * ~kept)[runs[kept]] * _starts_run(runs[kept])
@@ -100,7 +100,7 @@ class Reservoir:
 
     @property
     def known(self) -> Floats:
-        """The weight that each row is known to stand for."""
+        """Each row's own weight, plus that of its group's rows that were not kept."""
         return self.weights + self.spare
 
     def lists_rows_once(self) -> bool:
@@ -114,26 +114,26 @@ class Reservoir:
         return type(self)(self.table.take(rows), *bookkeeping)
 
     def drawn(self, rows: Floats, totals: Floats) -> tuple[Self, Floats]:
-        """The fair sample, and its weights raised so that each class's add up to `totals`."""
+        """Return the rows to learn from, and weights that add up to each class's total."""
         common = _reach(self.copies, rows[self.codes], COMMON_SHARE)
         limit = _class_limit(len(rows), self.table.num_columns)
-        kept = common | _first_in_line(self.codes, self.groups, limit)
+        kept = common | _within_limit(self.codes, self.groups, limit)
         runs = _runs(self.codes, self.groups)
         lost = totals_by(runs, self.spare + self.weights * ~kept)
         spare = self.weights * ratio(lost, totals_by(runs, self.weights * kept))[runs]
-        fair, common = replace(self, spare=spare), common[kept]
-        fair = fair if kept.all() else fair.take(np.flatnonzero(kept))
-        certain = np.bincount(fair.codes, fair.known * common, len(rows))
-        chanced = np.bincount(fair.codes, fair.known * ~common, len(rows))
+        sample, common = replace(self, spare=spare), common[kept]
+        sample = sample if kept.all() else sample.take(np.flatnonzero(kept))
+        certain = np.bincount(sample.codes, sample.known * common, len(rows))
+        chanced = np.bincount(sample.codes, sample.known * ~common, len(rows))
         factors = np.maximum((totals - certain) / np.where(chanced > 0, chanced, np.inf), 1)
-        return fair, fair.known * np.where(common, 1, factors[fair.codes])
+        return sample, sample.known * np.where(common, 1, factors[sample.codes])
 
     def expanded(self, weights: Floats, classes: tuple[str, ...]) -> WeightedSample:
-        """With each row repeated for its copies, or for a share of them in a large class."""
+        """Repeat each row once for each copy, or for a share of its copies in a large class."""
         limit = _class_limit(len(classes), self.table.num_columns)
-        stands_for = self.copies * weights / self.weights
-        rates = limit / np.maximum(np.bincount(self.codes, stands_for), limit)
-        repeats = np.clip(np.rint(stands_for * rates[self.codes]), 1, np.ceil(self.copies))
+        population_weights = self.copies * weights / self.weights
+        rates = limit / np.maximum(np.bincount(self.codes, population_weights), limit)
+        repeats = np.clip(np.rint(population_weights * rates[self.codes]), 1, np.ceil(self.copies))
         rows = np.repeat(np.arange(len(weights)), repeats.astype(int))
         table = self.table if len(rows) == len(weights) else self.table.take(rows)
         labels = pa.array(classes, pa.string()).take(self.codes[rows])
@@ -185,8 +185,8 @@ def _in_order(codes: Integers, groups: Keys, keys: Keys) -> Integers:
     return order[np.argsort(codes[order].astype(np.uint16), kind="stable")]
 
 
-def _first_in_line(codes: Integers, groups: Keys, limit: int) -> Mask:
-    """Which sorted rows are among their class's first `limit`. More rows only move a row back."""
+def _within_limit(codes: Integers, groups: Keys, limit: int) -> Mask:
+    """Mark each class's first `limit` sorted rows. A merge can never promote an unmarked row."""
     first = np.ones(len(codes), bool)
     first[limit:] = codes[limit:] != codes[:-limit]
     if not (starts := _starts_run(codes) | _starts_run(groups)).all():
@@ -197,7 +197,7 @@ def _first_in_line(codes: Integers, groups: Keys, limit: int) -> Mask:
 
 
 def _candidates(keys: Keys, limit: int) -> Mask:
-    """Which of one class's rows its reservoir may keep, found without moving any."""
+    """Mark the rows of one class that its reservoir might keep, so that only those are copied."""
     if len(keys) <= limit:
         return np.ones(len(keys), bool)
     distinct, copies = np.unique(keys, return_counts=True)

@@ -1,6 +1,6 @@
 """The summary of a set of labelled rows, from which any model of them can be fitted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -129,32 +129,32 @@ class Summary:
 
     @cached_property
     def drawn(self) -> tuple[Reservoir, Floats]:
-        """The sample's distinct rows, and the weight that each stands for."""
+        """The sample's distinct rows, and the weight of the training rows that each represents."""
         return self.reservoir.drawn(self.rows, self.totals)
 
     @cached_property
     def sample(self) -> WeightedSample:
-        fair, weights = self.drawn
-        return fair.expanded(weights, self.classes)
+        sample, weights = self.drawn
+        return sample.expanded(weights, self.classes)
 
     @cached_property
     def observations(self) -> Floats:
-        """How many rows each of the `drawn` rows is.
+        """The number of observations behind each of the `drawn` rows.
 
         Whole-number weights count rows, if this could be a table of frequencies. Fractions, one
         weight for a whole class and the draws of oversampling say only how much a row matters.
         """
-        fair, _ = self.drawn
-        each = fair.weights / fair.copies
-        varied = ((each[1:] != each[:-1]) & (fair.codes[1:] == fair.codes[:-1])).any()
+        sample, _ = self.drawn
+        each = sample.weights / sample.copies
+        varied = ((each[1:] != each[:-1]) & (sample.codes[1:] == sample.codes[:-1])).any()
         resampled = self.balancing is not None and self.balancing.resampled
-        frequencies = varied and not resampled and (fair.weights % 1 == 0).all()
-        return fair.weights if frequencies and fair.lists_rows_once() else fair.copies
+        frequencies = varied and not resampled and (sample.weights % 1 == 0).all()
+        return sample.weights if frequencies and sample.lists_rows_once() else sample.copies
 
     def typical_rows(self, most: int, code: int | None = None) -> Integers:
-        """Up to `most` positions in `drawn`, of one class or all, each as often as it is likely."""
-        fair, weights = self.drawn
-        own = np.arange(len(weights)) if code is None else np.flatnonzero(fair.codes == code)
+        """Pick up to `most` positions in `drawn`, of one class or all, in proportion to weight."""
+        sample, weights = self.drawn
+        own = np.arange(len(weights)) if code is None else np.flatnonzero(sample.codes == code)
         count, running = int(min(most, self.observations[own].sum())), np.cumsum(weights[own])
         marks = (np.arange(count) + 0.5) * running[-1] / count
         return np.asarray(own[np.searchsorted(running, marks)])
@@ -183,16 +183,13 @@ class Summary:
         counts = self.columns[column]
         if isinstance(counts, LevelCounts) and not counts.overflowed:
             return counts
-        fair, weights = self.drawn
-        return LevelCounts.of(fair.table[column], fair.codes, weights, len(self.classes), np.inf)
+        sample, weights = self.drawn
+        return LevelCounts.of(
+            sample.table[column], sample.codes, weights, len(self.classes), np.inf
+        )
 
     def mapped(self, classes: tuple[str, ...], moves: Floats) -> Self:
         """With class i's rows moved to `classes[j]`, their weights multiplied by `moves[i, j]`."""
-
-        def move(counts: Counts) -> Counts:
-            if isinstance(counts, TextCounts):
-                return counts.scaled(moves.max(axis=1))
-            return counts.mapped(moves)
 
         return replace(
             self,
@@ -200,7 +197,7 @@ class Summary:
             rows=self.rows @ (moves > 0),
             totals=self.totals @ moves,
             reservoir=self.reservoir.mapped(moves),
-            columns={name: move(counts) for name, counts in self.columns.items()},
+            columns={name: counts.mapped(moves) for name, counts in self.columns.items()},
             joints={group: counts.mapped(moves) for group, counts in self.joints.items()},
         )
 
@@ -315,7 +312,7 @@ def _count(
     return TextCounts.of(column, codes, classes, weights, plan)
 
 
-def _check_alike(parts: list[Summary]) -> None:
+def _check_alike(parts: Sequence[Summary]) -> None:
     if any(part.balancing for part in parts):
         raise DataError("A balanced summary cannot be merged. Merge first, and then balance.")
     first = parts[0].settings()

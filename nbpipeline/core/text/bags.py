@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from nbpipeline.core.numeric.arrays import Floats, Keys
 from nbpipeline.core.text.letters import Letters, Positions, Strings, spell
-from nbpipeline.core.text.plan import Plan
+from nbpipeline.core.text.plan import TextPlan
 from nbpipeline.core.text.spans import Spans, grams, words
 from nbpipeline.core.text.vocabulary import Vocabulary, distinct, span_keys
 
@@ -28,7 +28,7 @@ class Bags:
     offsets: Positions
 
     @classmethod
-    def of(cls, strings: Strings, plan: Plan) -> Self:
+    def of(cls, strings: Strings, plan: TextPlan) -> Self:
         letters = Letters.of(strings)
         spans = (words if plan.tokens == "words" else grams)(letters, plan.min_length)
         keys = span_keys(letters.codes, spans.starts, spans.ends)
@@ -48,7 +48,9 @@ class Bags:
         """Per row, one over the root of its distinct tokens, since they repeat one another."""
         return 1 / np.sqrt(np.maximum(np.diff(self.offsets), 1))
 
-    def matrix(self, vocabulary: Vocabulary, plan: Plan, idf: Floats | None = None) -> csr_array:
+    def matrix(
+        self, vocabulary: Vocabulary, plan: TextPlan, idf: Floats | None = None
+    ) -> csr_array:
         """Rows by tokens, counted as the plan says. The last column takes the unknown tokens."""
         columns = vocabulary.find(self.keys)
         shape = (len(self.offsets) - 1, len(vocabulary) + 1)

@@ -13,7 +13,7 @@ from nbpipeline.core.numeric.parallel import kernel, map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Positions, Strings, batches
-from nbpipeline.core.text.plan import Plan
+from nbpipeline.core.text.plan import TextPlan
 from nbpipeline.core.text.vocabulary import Vocabulary, token_keys
 from nbpipeline.errors import DataError
 
@@ -22,10 +22,10 @@ _BATCHES_AT_ONCE = 16
 _CAPACITIES_AT_ONCE = 4
 
 
-class Totals(Result):
+class TextTotals(Result):
     """The rows behind the counts. `written` and `blank` are weights per class."""
 
-    plan: Plan
+    plan: TextPlan
     classes: tuple[str, ...]
     documents: int
     written: tuple[float, ...]
@@ -33,7 +33,12 @@ class Totals(Result):
 
     @classmethod
     def of(
-        cls, plan: Plan, classes: tuple[str, ...], documents: float, written: Floats, blank: Floats
+        cls,
+        plan: TextPlan,
+        classes: tuple[str, ...],
+        documents: float,
+        written: Floats,
+        blank: Floats,
     ) -> Self:
         return cls(
             plan=plan,
@@ -53,14 +58,14 @@ class TextCounts:
     the tokens that are in most rows, so a token loses the occurrences in the parts that dropped it.
     """
 
-    totals: Totals
+    totals: TextTotals
     tokens: pa.StringArray
     keys: Keys
     documents: NDArray[np.int64]
     amounts: Floats
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> TextPlan:
         return self.totals.plan
 
     @property
@@ -78,7 +83,7 @@ class TextCounts:
         class_codes: Integers,
         classes: tuple[str, ...],
         weights: Floats | None,
-        plan: Plan,
+        plan: TextPlan,
     ) -> "TextCounts":
         codes = class_codes.astype(np.int64)
         weighed = np.ones(len(codes)) if weights is None else weights.astype(np.float64)
@@ -104,13 +109,13 @@ class TextCounts:
             waiting.append(part)
         return _add(waiting)
 
-    def scaled(self, factors: Floats) -> Self:
-        """With class c's weights multiplied by factors[c]. A factor of zero drops its rows."""
-        if (factors == 1).all():
+    def mapped(self, classes: Floats) -> Self:
+        """Multiply class c's weights by the largest of `classes[c]`. Zero drops its rows."""
+        if ((factors := classes.max(axis=1)) == 1).all():
             return self
         written, dropped = np.array(self.totals.written), factors == 0
         share = 1 - ratio(self.amounts @ dropped, self.amounts.sum(axis=1))
-        totals = Totals.of(
+        totals = TextTotals.of(
             self.plan,
             self.classes,
             self.totals.documents * (1 - written @ dropped / (written.sum() or 1)),
@@ -123,7 +128,7 @@ class TextCounts:
     def without(self, part: "TextCounts") -> Self:
         """These counts less those of some of their own rows, which have the same classes."""
         numbers = Vocabulary(part.keys).find(self.keys)
-        totals = Totals.of(
+        totals = TextTotals.of(
             self.plan,
             self.classes,
             self.totals.documents - part.totals.documents,
@@ -163,7 +168,7 @@ class TextCounts:
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
-        totals = Totals.model_validate_json(table["token"][0].as_py())
+        totals = TextTotals.model_validate_json(table["token"][0].as_py())
         tokens = table["token"].cast(pa.string()).combine_chunks()[1:]
         amounts = np.array(table["amounts"].combine_chunks().flatten())
         return cls(
@@ -176,7 +181,7 @@ class TextCounts:
 
 
 def _count(
-    bags: Bags, codes: NDArray[np.int64], classes: tuple[str, ...], weights: Floats, plan: Plan
+    bags: Bags, codes: NDArray[np.int64], classes: tuple[str, ...], weights: Floats, plan: TextPlan
 ) -> TextCounts:
     """One batch's counts, with the tokens in the order met."""
     met = Vocabulary(bags.keys)
@@ -185,7 +190,7 @@ def _count(
     _tally(bags.offsets, met.numbers, counts, codes, weights, documents, amounts)
     written = bags.letters.written
     rows = sums_by(codes, weights[:, None] * np.c_[written, ~written], len(classes)).T
-    totals = Totals.of(plan, classes, int(written.sum()), *rows)
+    totals = TextTotals.of(plan, classes, int(written.sum()), *rows)
     return TextCounts(totals, bags.spelt(met.firsts), bags.keys[met.firsts], documents, amounts)
 
 
@@ -206,7 +211,7 @@ def _add(parts: Sequence[TextCounts]) -> TextCounts:
             written[column] += part.totals.written[own]
             blank[column] += part.totals.blank[own]
     rows = sum(part.totals.documents for part in parts)
-    totals = Totals.of(parts[0].plan, classes, rows, written, blank)
+    totals = TextTotals.of(parts[0].plan, classes, rows, written, blank)
     tokens = pa.concat_arrays([part.tokens for part in parts]).take(met.firsts)
     added = TextCounts(totals, tokens, keys.take(met.firsts), documents, amounts)
     return added._take(np.argsort(added.keys)).commonest(totals.plan.capacity)

@@ -1,8 +1,8 @@
 """A learned weight per token, which stops tokens that travel together from counting twice.
 
-Naive Bayes says how far each token may move, and a linear margin fit says how far it does
-(after Wang and Manning, "Baselines and Bigrams", 2012). Every fit leaves out one fold of the
-rows, so that those rows can judge it.
+This is a linear support vector machine whose penalty on a token falls as the token's naive Bayes
+log ratio grows (after Wang and Manning, "Baselines and Bigrams", 2012). Every fit leaves out one
+fold of the rows, so that those rows can test it.
 """
 
 from itertools import product
@@ -33,7 +33,7 @@ def fit_margins(
     labels = [1] if classes == 2 else range(classes)
     sample = sample.take(_affordable(sample, TRAINING_BYTES // max(len(labels), 1)))
     strings, codes, weights = sample.strings, sample.codes, sample.counted / unit
-    folds = sample.keys() % FOLDS
+    folds = sample.folds()
     matrix: csr_array = vstack(
         map_items(
             lambda rows: Bags.of(strings[rows], plan).matrix(vocabulary, plan), batches(strings)
@@ -46,8 +46,8 @@ def fit_margins(
         rows = np.flatnonzero((folds != fold) & (weights > 0))
         entries = matrix.indptr, matrix.indices.view(np.uint32)
         inside = codes == label
-        reach = _reach(*entries, rows, inside, weights, len(vocabulary) + 1)
-        margins[fold, :, label] = _descend(*entries, matrix.data, rows, inside, weights, reach)
+        ratios = _log_ratios(*entries, rows, inside, weights, len(vocabulary) + 1)
+        margins[fold, :, label] = _descend(*entries, matrix.data, rows, inside, weights, ratios)
 
     map_items(fit, list(product(range(FOLDS), labels)))
     return margins
@@ -66,7 +66,7 @@ def _affordable(sample: TextSample, budget: int) -> Integers:
 
 
 @kernel
-def _reach(
+def _log_ratios(
     offsets: Positions,
     tokens: NDArray[np.uint32],
     rows: NDArray[np.intp],
@@ -82,11 +82,11 @@ def _reach(
         for token in tokens[offsets[row] : offsets[row + 1]]:
             amounts[side, token] += weights[row]
     one_row = 1 / totals.sum()
-    reach: Floats = np.abs(
+    ratios: Floats = np.abs(
         np.log((amounts[1] / totals[1] + one_row) / (amounts[0] / totals[0] + one_row))
     )
-    reach[-1] = 0.0
-    return reach
+    ratios[-1] = 0.0
+    return ratios
 
 
 @kernel
@@ -97,13 +97,13 @@ def _descend(
     rows: NDArray[np.intp],
     inside: Mask,
     weights: Floats,
-    reach: Floats,
+    ratios: Floats,
 ) -> Floats:
-    """Dual coordinate descent on the squared hinge loss. A token's penalty is 1 / reach.
+    """Dual coordinate descent on the squared hinge loss. A token's penalty is 1 / ratio.
 
     All of a row's values are equal, which the sums below rely on.
     """
-    fitted, duals, bias = np.zeros(len(reach)), np.zeros(len(weights)), 0.0
+    fitted, duals, bias = np.zeros(len(ratios)), np.zeros(len(weights)), 0.0
     for _ in range(PASSES):
         for row in rows:
             held = tokens[offsets[row] : offsets[row + 1]]
@@ -113,7 +113,7 @@ def _descend(
             total = spread = 0.0
             for token in held:
                 total += fitted[token]
-                spread += reach[token]
+                spread += ratios[token]
             slack = 1 / (2 * COST * weights[row])
             gradient = sign * (value * total + bias) - 1 + slack * duals[row]
             step = max(-gradient / (value**2 * spread + 1 + slack), -duals[row])
@@ -121,5 +121,5 @@ def _descend(
                 duals[row] += step
                 bias += sign * step
                 for token in held:
-                    fitted[token] += sign * step * value * reach[token]
+                    fitted[token] += sign * step * value * ratios[token]
     return fitted

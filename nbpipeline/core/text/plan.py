@@ -10,7 +10,7 @@ TextFamily = Literal["multinomial", "complement", "bernoulli"]
 Counting = Literal["counts", "presence", "tfidf"]
 
 
-class Plan(Result):
+class TextPlan(Result):
     """How a text column is counted. `default` asks for the default model, not a textbook one."""
 
     default: bool
@@ -37,7 +37,7 @@ def text_family(feature: Feature, method: Method) -> TextFamily:
     return cast("TextFamily", wanted) if wanted in families else "multinomial"
 
 
-def counting_plan(feature: Feature, method: Method) -> Plan:
+def counting_plan(feature: Feature, method: Method) -> TextPlan:
     text = feature.text
     bernoulli = text_family(feature, method) == "bernoulli"
     by_presence = text.counting in ("auto", "presence")
@@ -48,7 +48,7 @@ def counting_plan(feature: Feature, method: Method) -> Plan:
         )
     default = method == "default" and feature.likelihood == "auto" and by_presence
     counting: Counting = "counts" if text.counting == "auto" else text.counting
-    return Plan(
+    return TextPlan(
         default=default,
         tokens=("characters" if default else "words") if text.tokens == "auto" else text.tokens,
         counting="presence" if default or bernoulli else counting,

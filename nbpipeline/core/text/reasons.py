@@ -12,27 +12,27 @@ from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Letters, Positions, spell
-from nbpipeline.core.text.plan import Plan
+from nbpipeline.core.text.plan import TextPlan
 from nbpipeline.core.text.spans import Spans, words
 from nbpipeline.core.text.vocabulary import Vocabulary, span_keys
 
 WORDS_NAMED = 3
 LONGEST_NAMED = 30
-# A word is named only if it pulls at least this share of what the row's strongest does.
+# A word is named only if it contributes at least this share of what the row's strongest does.
 WORTH_NAMING = 0.2
 
 
 @dataclass(frozen=True)
-class WordPulls:
-    """Each row's distinct words and their pulls. A token's pull is shared by its letters' words."""
+class WordContributions:
+    """Each row's distinct words. A token's evidence is shared among the words that it overlaps."""
 
     letters: Letters
     spans: Spans
-    pulls: Floats
+    contributions: Floats
 
     @classmethod
     def of(
-        cls, bags: Bags, plan: Plan, matrix: csr_array, weights: Floats, directions: Floats
+        cls, bags: Bags, plan: TextPlan, matrix: csr_array, weights: Floats, directions: Floats
     ) -> Self:
         letters = bags.letters
         starts, ends, offsets = bags.spans if plan.tokens == "words" else words(letters)
@@ -40,11 +40,13 @@ class WordPulls:
         met = Vocabulary(span_keys(letters.codes, starts, ends) + rows)
         word_at = _word_at(len(letters.codes), starts, ends, met.numbers)
         contrasts = np.array(directions, np.float64, order="C")
-        token_pulls = _pulls(bags.offsets, matrix.indices, matrix.data, weights, contrasts)
+        token_contributions = _contributions(
+            bags.offsets, matrix.indices, matrix.data, weights, contrasts
+        )
         tokens = bags.spans.starts.take(bags.firsts), bags.spans.ends.take(bags.firsts)
         kept = np.searchsorted(met.firsts, offsets).astype(np.int32)
         spans = Spans(starts.take(met.firsts), ends.take(met.firsts), kept)
-        return cls(letters, spans, _share(token_pulls, *tokens, word_at, len(met)))
+        return cls(letters, spans, _share(token_contributions, *tokens, word_at, len(met)))
 
     def words(self, chosen: Positions | slice = slice(None)) -> pa.StringArray:
         """Words as a reader sees them: in quotes and in the writer's script, or `a number`."""
@@ -55,7 +57,7 @@ class WordPulls:
         return pc.if_else(pc.equal(spelt, "0"), "a number", quoted)
 
     def phrases(self) -> pa.StringArray:
-        chosen, offsets = _strongest(self.pulls, self.spans.offsets)
+        chosen, offsets = _strongest(self.contributions, self.spans.offsets)
         listed = pc.binary_join(pa.ListArray.from_arrays(offsets, self.words(chosen)), ", ")
         named = pc.if_else(np.diff(offsets) > 0, listed, "no telling words")
         phrases = pc.binary_join_element_wise("has", named, " ")
@@ -72,38 +74,38 @@ def _word_at(letters: int, starts: Positions, ends: Positions, numbers: Position
 
 
 @kernel
-def _pulls(
+def _contributions(
     offsets: Positions, tokens: Positions, values: Floats, weights: Floats, directions: Floats
 ) -> Floats:
-    pulls = np.zeros(len(tokens))
+    contributions = np.zeros(len(tokens))
     for row in range(len(directions)):
         for label, sign in enumerate(directions[row]):
             if sign:
                 for entry in range(offsets[row], offsets[row + 1]):
-                    pulls[entry] += sign * values[entry] * weights[tokens[entry], label]
-    return pulls
+                    contributions[entry] += sign * values[entry] * weights[tokens[entry], label]
+    return contributions
 
 
 @kernel
 def _share(
-    token_pulls: Floats, starts: Positions, ends: Positions, word_at: Positions, count: int
+    token_contributions: Floats, starts: Positions, ends: Positions, word_at: Positions, count: int
 ) -> Floats:
-    pulls = np.zeros(count)
-    for entry, pull in enumerate(token_pulls):
+    contributions = np.zeros(count)
+    for entry, contribution in enumerate(token_contributions):
         in_words = 0
         for at in range(starts[entry], ends[entry]):
             in_words += word_at[at] >= 0
         for at in range(starts[entry], ends[entry]):
             if word_at[at] >= 0:
-                pulls[word_at[at]] += pull / in_words
-    return pulls
+                contributions[word_at[at]] += contribution / in_words
+    return contributions
 
 
 @kernel
-def _strongest(pulls: Floats, offsets: Positions) -> tuple[Positions, Positions]:
+def _strongest(contributions: Floats, offsets: Positions) -> tuple[Positions, Positions]:
     """The words to name in each row, the strongest first, and the rows' offsets among them."""
-    left = pulls.copy()
-    chosen, kept = np.empty(len(pulls), np.int32), np.zeros_like(offsets)
+    left = contributions.copy()
+    chosen, kept = np.empty(len(contributions), np.int32), np.zeros_like(offsets)
     size = 0
     for row in range(len(offsets) - 1):
         start, stop, least = offsets[row], offsets[row + 1], 0.0

@@ -13,8 +13,8 @@ from nbpipeline.core.numeric.parallel import map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Strings, batches
-from nbpipeline.core.text.plan import Plan
-from nbpipeline.core.text.reasons import WordPulls
+from nbpipeline.core.text.plan import TextPlan
+from nbpipeline.core.text.reasons import WordContributions
 from nbpipeline.core.text.vocabulary import Vocabulary
 
 EVERYTHING_ELSE = "(everything else)"
@@ -38,7 +38,7 @@ class TextTerm(Result):
     """
 
     likelihood: str
-    plan: Plan
+    plan: TextPlan
     written: tuple[float, ...]
     blank: tuple[float, ...] | None = None
     tokens: tuple[str, ...]
@@ -73,14 +73,14 @@ class TextTerm(Result):
         return np.concatenate(map_items(of_batch, batches(strings)))
 
     def phrases(self, strings: Strings, direction: ArrayLike) -> pa.StringArray:
-        """Per row, the words that pull most: `has "free", "prize", a number`.
+        """Per row, the words that contribute most: `has "free", "prize", a number`.
 
         `direction` is a contrast of classes, such as [-1, 1], for all rows or for each.
         """
         directions = np.broadcast_to(direction, (len(strings), len(self.weights)))
         return pa.concat_arrays(
             map_items(
-                lambda rows: self._pulls(strings[rows], directions[rows]).phrases(),
+                lambda rows: self._contributions(strings[rows], directions[rows]).phrases(),
                 batches(strings),
             )
         )
@@ -91,12 +91,12 @@ class TextTerm(Result):
         A last entry holds what no word accounts for, such as punctuation, so the sum is exact.
         """
         strings, contrast = pa.array([text], pa.string()), np.asarray(direction)
-        found = self._pulls(strings, contrast[None])
-        pulls = zip(found.words().to_pylist(), found.pulls.tolist(), strict=True)
-        rest = float(self.evidence(strings)[0] @ contrast - found.pulls.sum())
-        return [*sorted(pulls, key=lambda pair: -pair[1]), (EVERYTHING_ELSE, rest)]
+        found = self._contributions(strings, contrast[None])
+        contributions = zip(found.words().to_pylist(), found.contributions.tolist(), strict=True)
+        rest = float(self.evidence(strings)[0] @ contrast - found.contributions.sum())
+        return [*sorted(contributions, key=lambda pair: -pair[1]), (EVERYTHING_ELSE, rest)]
 
-    def _pulls(self, strings: Strings, directions: Floats) -> WordPulls:
+    def _contributions(self, strings: Strings, directions: Floats) -> WordContributions:
         lookup, bags = self._lookup, Bags.of(strings, self.plan)
         matrix = bags.matrix(lookup.vocabulary, self.plan, lookup.idf)
-        return WordPulls.of(bags, self.plan, matrix, lookup.weights, directions)
+        return WordContributions.of(bags, self.plan, matrix, lookup.weights, directions)

@@ -31,13 +31,8 @@ CLOSE_KURTOSIS = 0.7
 CLOSE_CORRELATION = 0.995
 
 
-def assess(column: str, label: str, values: Floats) -> Normality:
-    """The normality of one class's values. Missing ones are skipped, and at most 5,000 are used."""
-    return assess_ordered(column, label, ordered_sample(values))
-
-
-def assess_ordered(column: str, label: str, ordered: Floats) -> Normality:
-    """The same for an `ordered_sample`, or for a rising transform of one."""
+def assess(column: str, label: str, ordered: Floats) -> Normality:
+    """Assess one class's `ordered_sample`, or a rising transform of one."""
     rows = len(ordered)
     if rows < FEWEST_VALUES or np.count_nonzero(ordered[1:] != ordered[:-1]) + 1 < FEWEST_DISTINCT:
         return Normality(column=column, label=label, rows=rows, verdict="not testable")
@@ -65,18 +60,15 @@ def assess_ordered(column: str, label: str, ordered: Floats) -> Normality:
 
 
 def of_summary(summary: "Summary", recipe: Recipe) -> tuple[Normality, ...]:
-    """The normality of every number column in every class, from the summary's sample."""
-    sample = summary.sample
-    members = {
-        label: np.flatnonzero(pc.equal(sample.labels, label).to_numpy(zero_copy_only=False))
-        for label in summary.class_rows
-    }
-    found: list[Normality] = []
-    for column, feature in recipe.features.items():
-        if feature.type == "number":
-            values = sample.table[column].to_numpy()
-            found += [assess(column, label, values[rows]) for label, rows in members.items()]
-    return tuple(found)
+    """Assess every number column in every class, on the summary's sample."""
+    table, labels, _ = summary.sample
+    members = {label: table.filter(pc.equal(labels, label)) for label in summary.classes}
+    return tuple(
+        assess(column, label, ordered_sample(rows[column].to_numpy()))
+        for column, feature in recipe.features.items()
+        if feature.type == "number"
+        for label, rows in members.items()
+    )
 
 
 def ordered_sample(values: Floats) -> Floats:

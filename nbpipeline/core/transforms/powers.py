@@ -15,8 +15,8 @@ _SATURATION = 20.0
 _STEP = 1e-3
 
 
-def raised(logs: Floats, power: float | Floats) -> Floats:
-    """(u^power - 1) / power from log u, which is log u itself at power 0."""
+def boxcox(logs: Floats, power: float | Floats) -> Floats:
+    """Return (u^power - 1) / power, given log u. At power 0 that is log u itself."""
     # A power this small gives the logarithm to the last digit, and needs no special case.
     power = np.where(power == 0, 1e-100, power)
     powered: Floats = logs * power
@@ -25,22 +25,22 @@ def raised(logs: Floats, power: float | Floats) -> Floats:
     return powered
 
 
-def lowered(values: Floats, power: float | Floats) -> Floats:
-    """The inverse of `raised`; infinite for values that it never gives."""
+def inverse_boxcox(values: Floats, power: float | Floats) -> Floats:
+    """The inverse of `boxcox`; infinite for values that it never gives."""
     power = np.where(power == 0, 1e-100, power)
     with np.errstate(divide="ignore"):
         logs: Floats = np.log1p(np.maximum(values * power, -1.0)) / power
     return logs
 
 
-def signed_raised(logs: Floats, power: float | Floats) -> Floats:
+def yeo_johnson(logs: Floats, power: float | Floats) -> Floats:
     """Yeo-Johnson from sign(u) log(1 + |u|)."""
-    return raised(logs, np.where(logs < 0, power - 2, power))
+    return boxcox(logs, np.where(logs < 0, power - 2, power))
 
 
-def signed_lowered(values: Floats, power: float) -> Floats:
-    """The inverse of `signed_raised`."""
-    return lowered(values, np.where(values < 0, power - 2, power))
+def inverse_yeo_johnson(values: Floats, power: float) -> Floats:
+    """The inverse of `yeo_johnson`."""
+    return inverse_boxcox(values, np.where(values < 0, power - 2, power))
 
 
 def likeliest_power(classes: Sequence[Points], *, signed: bool = False) -> float:
@@ -58,7 +58,7 @@ def likeliest_power(classes: Sequence[Points], *, signed: bool = False) -> float
     starts = np.cumsum([0, *sizes[:-1]])
     shares = np.add.reduceat(weights, starts)
     mean_log = weights @ logs
-    transform = signed_raised if signed else raised
+    transform = yeo_johnson if signed else boxcox
 
     def deviance(powers: Floats) -> Floats:
         values = transform(logs, powers[:, None])

@@ -48,8 +48,8 @@ class Transform(Result):
             return np.asarray(x, dtype=np.float64)
         if self.power is None:
             return np.arcsin(np.sqrt(self._rescaled(x)))
-        raised = powers.signed_raised if self.name == "yeo-johnson" else powers.raised
-        return raised(self.logs(x), self.power)
+        family = powers.yeo_johnson if self.name == "yeo-johnson" else powers.boxcox
+        return family(self.logs(x), self.power)
 
     def invert(self, y: Floats) -> Floats:
         """The values that `apply` takes to `y`, or the domain's nearest edge if there are none."""
@@ -60,9 +60,11 @@ class Transform(Result):
             if self.power is None:
                 rescaled = np.sin(np.clip(y, 0, np.pi / 2)) ** 2
             elif self.name == "yeo-johnson":
-                rescaled = np.copysign(np.expm1(np.abs(powers.signed_lowered(y, self.power))), y)
+                rescaled = np.copysign(
+                    np.expm1(np.abs(powers.inverse_yeo_johnson(y, self.power))), y
+                )
             else:
-                rescaled = np.exp(powers.lowered(y, self.power))
+                rescaled = np.exp(powers.inverse_boxcox(y, self.power))
         x: Floats = np.clip(rescaled, self.low, self.high) * self.scale - self.shift
         return x
 
@@ -117,7 +119,7 @@ def choose(
 
     def assessed(transform: Transform) -> tuple[Normality, ...]:
         return tuple(
-            normality.assess_ordered(column, label, transform.apply(values))
+            normality.assess(column, label, transform.apply(values))
             for label, values in samples.items()
         )
 

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbpipeline.core.model import Model
-from nbpipeline.core.model.terms.axes import Axis, Bins
+from nbpipeline.core.model.terms import Axis, Bins, TableTerm
 from nbpipeline.core.model.terms.base import contrast
 from nbpipeline.core.model.terms.curve import FARTHEST, CurveTerm
-from nbpipeline.core.model.terms.table import TableTerm
 from nbpipeline.core.transforms import Transform
 from nbpipeline.delivery.sql.dialects import DOUBLE, Dialect, clamped, number
 from nbpipeline.delivery.sql.inputs import Inputs

@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
 from nbpipeline import NaiveBayes
-from nbpipeline.core.learners.default.estimates import Observed, smoothed
+from nbpipeline.core.learners.smoothing import ObservedCounts, smoothed
 from nbpipeline.errors import ConfigError
 from tests.core.tables import CHURN_FILE, mixed
 
@@ -105,7 +105,7 @@ def test_a_spike_and_a_sentinel_get_their_own_evidence():
 
 def test_held_out_evidence_is_that_of_counts_without_the_row():
     counts = np.random.default_rng(0).integers(1, 30, (5, 3)).astype(float)
-    estimate = smoothed(Observed(counts, np.ones((5, 3))), np.arange(0), [2.0])
+    estimate = smoothed(ObservedCounts(counts, np.ones((5, 3))), np.arange(0), [2.0])
     held_out = estimate.held_out(np.array([3]), np.array([1]), np.ones(1))[0]
     support = counts[3] - [0, 1, 0] + 2 * estimate.rates / estimate.rates.min()
     assert np.diff(held_out) == pytest.approx(np.diff(np.log(support / estimate.rates)))

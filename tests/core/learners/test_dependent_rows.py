@@ -218,7 +218,7 @@ def test_equal_rows_that_are_no_copies_are_tested_on_one_another(tmp_path):
 
 
 def test_copies_do_not_flatter_a_comparison():
-    frame, _ = customers(600, seed=9)
+    frame, _ = customers(2000, seed=9)
     luck = np.random.default_rng(0).choice(["no", "yes"], len(frame))
     table, labels = table_of(pd.concat([frame] * 5)), pa.array(np.tile(luck, 5))
     assert max(each.auc for each in compare(table, labels, recipe_of(frame)) if each.auc) < 0.56

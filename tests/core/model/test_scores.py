@@ -109,7 +109,7 @@ def test_bins_in_words(edges, whole, expected):
 def test_bins_agree_with_a_plain_search(edges):
     axis, values = Bins(column="x", edges=range(edges)), np.arange(-2, 600, 0.5)
     assert (
-        axis.codes(pa.array(values)).tolist()
+        axis.locate(np.array(values, float)).tolist()
         == np.searchsorted(axis.edges, values, "right").tolist()
     )
 

@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from nbpipeline.core.settings import Feature, ModelSettings
+from nbpipeline.core.text.components import fit_components
 from nbpipeline.core.text.counts import TextCounts
-from nbpipeline.core.text.fitting import TextSample, fit_textbook, propose
 from nbpipeline.core.text.plan import counting_plan
+from nbpipeline.core.text.sample import TextSample
+from nbpipeline.core.text.textbook import fit_textbook
 
 
 def messages(rows, classes=2, seed=0, signal=0.3):
@@ -49,7 +51,9 @@ def textbook(texts, codes, column, weights=None, **settings):
 
 
 def proposal(texts, codes, column=None, weights=None):
-    return propose(count(texts, codes, column, weights=weights), sample(texts, codes, weights))
+    return fit_components(
+        count(texts, codes, column, weights=weights), sample(texts, codes, weights)
+    )
 
 
 def evenly_weighted(proposed):

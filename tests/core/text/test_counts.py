@@ -8,7 +8,7 @@ import pytest
 
 from nbpipeline.core.text import letters
 from nbpipeline.core.text.counts import TextCounts
-from nbpipeline.core.text.plan import Plan, counting_plan
+from nbpipeline.core.text.plan import TextPlan, counting_plan
 from nbpipeline.errors import ConfigError
 from tests.core.text.corpus import count, feature, messages, strings
 
@@ -57,7 +57,7 @@ def test_parts_may_have_different_classes():
 def test_a_class_scaled_to_nothing_can_be_counted_anew():
     whole, last = count(TEXTS, CODES), np.flatnonzero(CODES == 2)
     anew = count([TEXTS[row] for row in last], CODES[last])
-    merged = TextCounts.merge([whole.scaled(np.array([1.0, 1.0, 0.0])), anew])
+    merged = TextCounts.merge([whole.mapped(np.diag([1.0, 1.0, 0.0])), anew])
     assert merged.to_table() == whole.to_table()
 
 
@@ -80,7 +80,7 @@ def test_counts_survive_parquet(rows):
 
 def test_past_the_capacity_only_rare_occurrences_are_lost(monkeypatch):
     exact = documents(count(TEXTS, CODES, method="textbook"))
-    monkeypatch.setattr(Plan, "capacity", 60)
+    monkeypatch.setattr(TextPlan, "capacity", 60)
     pieces = parts(100, method="textbook")
     bounded = documents(TextCounts.merge(pieces))
     most_lost = sum(piece.documents.min() for piece in pieces)

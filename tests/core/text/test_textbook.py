@@ -5,9 +5,9 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 
 from nbpipeline.core.settings import ModelSettings
-from nbpipeline.core.text.fitting import TextSample, fit_textbook, held_out_textbook
-from nbpipeline.core.text.sample import FOLDS
+from nbpipeline.core.text.sample import FOLDS, TextSample
 from nbpipeline.core.text.term import TextTerm
+from nbpipeline.core.text.textbook import fit_textbook, held_out_textbook
 from tests.core.text.corpus import count, feature, messages, sample, strings, textbook
 
 TEXTS, CODES = messages(300, classes=3)
@@ -52,7 +52,7 @@ def test_tfidf_uses_the_counts_of_rows_beyond_the_sample():
 @pytest.mark.parametrize("likelihood", ["multinomial", "bernoulli"])
 def test_scaling_a_class_is_weighting_its_rows(likelihood):
     column, factors = feature(likelihood), np.array([1.0, 4.0, 0.5])
-    counts = count(TEXTS, CODES, column).scaled(factors)
+    counts = count(TEXTS, CODES, column).mapped(np.diag(factors))
     scaled = fit_textbook(counts, column, ModelSettings(), sample(TEXTS, CODES))
     weighted = textbook(TEXTS, CODES, column, factors[CODES])
     np.testing.assert_allclose(probabilities(scaled), probabilities(weighted))

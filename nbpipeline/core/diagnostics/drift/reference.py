@@ -17,16 +17,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.core.diagnostics.drift import wording
-from nbpipeline.core.diagnostics.drift.gauges import (
+from nbpipeline.core.diagnostics.drift.binnings import (
     MISSING,
-    STRANGE,
-    Gauge,
-    NumberGauge,
-    Tally,
-    gauges_for,
+    UNSEEN,
+    BinCounts,
+    Binning,
+    NumberBinning,
+    binnings_for,
 )
 from nbpipeline.core.model import Model
-from nbpipeline.core.model.terms.words import WordsTerm
+from nbpipeline.core.model.terms import WordsTerm
 from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.core.summary import Summary
@@ -46,36 +46,36 @@ _TRAINING_ROWS, _DAY_ROWS = 8_000, 2_000
 # One training row in this many lays out the bins and the others fill them. Bins fit the rows that
 # chose them too well, so a new day would look like drift.
 _LAYOUT_STEP = 4
-_UNSEEN = "\0"
+_NEW_LEVEL = "\0"
 
 
 class DriftCounts(Result):
     """Some rows, counted in a reference's bins."""
 
-    tallies: tuple[Tally, ...]
+    tallies: tuple[BinCounts, ...]
 
     @classmethod
     def merge(cls, parts: Iterable[Self]) -> Self:
         by_gauge = zip(*(part.tallies for part in parts), strict=True)
-        return cls(tallies=tuple(Tally.merge(list(tallies)) for tallies in by_gauge))
+        return cls(tallies=tuple(BinCounts.merge(list(tallies)) for tallies in by_gauge))
 
 
-class Watch(Result):
-    """One gauge on a column, or on the score if `column` is None, with its training counts."""
+class ColumnMonitor(Result):
+    """One binning of a column, or of the score if `column` is None, with its training counts."""
 
     column: str | None
-    gauge: Gauge
-    training: Tally
+    gauge: Binning
+    training: BinCounts
     # From 0 to 1: how much the score depends on the column.
     weight: float
     # For each view, how far beyond chance an ordinary day lies from the training rows.
     swings: tuple[float, ...] = (0.0, 0.0)
 
-    def distances(self, now: Tally) -> Floats:
+    def distances(self, now: BinCounts) -> Floats:
         pairs = zip(self._training_views, _views(now), strict=True)
         return np.array([np.abs(before - after).sum() / 2 for before, after in pairs])
 
-    def chance(self, now: Tally, risk: float = 1) -> Floats:
+    def chance(self, now: BinCounts, risk: float = 1) -> Floats:
         """The distances that sampling noise passes with probability `risk`; its mean by default.
 
         The mean comes from the normal approximation of each bin's share, and the margin above it
@@ -85,14 +85,14 @@ class Watch(Result):
         margin = math.sqrt(-math.log(risk) * scarcity / 2)
         return self._spreads * math.sqrt(scarcity / (2 * math.pi)) + margin
 
-    def thresholds(self, now: Tally, risk: float) -> Floats:
+    def thresholds(self, now: BinCounts, risk: float) -> Floats:
         # In a column that is mostly zero or missing, few rows can move, and each says more.
         movable = max(1 - float(self.training.shares.max()), 0.2)
         matters = movable * _MATTERS / max(self.weight, _MATTERS / _BROKEN)
         ordinary: Floats = self.chance(now, risk) + _SWING_MARGIN * np.array(self.swings)
         return ordinary.clip(matters)
 
-    def used_to(self, days: Sequence[Tally]) -> Self:
+    def with_swings(self, days: Sequence[BinCounts]) -> Self:
         """With the swings of these days. The worst is left out, as it may be an incident."""
         if not days:
             return self
@@ -100,7 +100,7 @@ class Watch(Result):
         swings = excess[max(len(days) - 2, 0)].clip(0)
         return self.model_copy(update={"swings": tuple(swings.tolist())})
 
-    def measure(self, now: Tally, risk: float) -> Drift:
+    def measure(self, now: BinCounts, risk: float) -> Drift:
         distances, thresholds = self.distances(now), self.thresholds(now, risk)
         view = np.argmax(distances / thresholds)
         alert = bool(distances[view] > thresholds[view])
@@ -127,7 +127,7 @@ class Watch(Result):
 class DriftReference(Result):
     """The training rows of one model, in bins."""
 
-    watches: tuple[Watch, ...]
+    watches: tuple[ColumnMonitor, ...]
 
     @classmethod
     def of(cls, summary: Summary, model: Model, days: Sequence[Summary] = ()) -> Self:
@@ -138,27 +138,22 @@ class DriftReference(Result):
         tables += [_fair_rows(day, _DAY_ROWS) for day in days[-_DAYS:] if day.classes]
         layout, training, *recent = _scored(model, summary, tables)
 
-        gauges: list[tuple[str | None, Gauge]] = [(None, NumberGauge.fitted("score", layout[None]))]
+        gauges: list[tuple[str | None, Binning]] = [
+            (None, NumberBinning.fitted("score", layout[None]))
+        ]
         for name, counts in summary.columns.items():
-            gauges += [(name, gauge) for gauge in gauges_for(counts, layout[name])]
+            gauges += [(name, gauge) for gauge in binnings_for(counts, layout[name])]
         weights = _weights(model)
         watches = (
-            Watch(
+            ColumnMonitor(
                 column=column,
                 gauge=gauge,
                 training=gauge.tally(training[column]),
                 weight=weights.get(column, 0.0),
-            ).used_to([gauge.tally(day[column]) for day in recent])
+            ).with_swings([gauge.tally(day[column]) for day in recent])
             for column, gauge in gauges
         )
         return cls(watches=tuple(watches))
-
-    def to_json(self) -> bytes:
-        return self.model_dump_json().encode()
-
-    @classmethod
-    def from_json(cls, data: bytes) -> Self:
-        return cls.model_validate_json(data)
 
     def count(self, table: pa.Table, log_odds: Floats) -> DriftCounts:
         """Counts a typed table and its scores. The counts of a day's batches merge."""
@@ -180,14 +175,14 @@ class DriftReference(Result):
         return tuple(worst.values())
 
 
-def _views(tally: Tally) -> tuple[Floats, Floats]:
-    """The shares of all bins, and of just familiar, strange and missing values.
+def _views(tally: BinCounts) -> tuple[Floats, Floats]:
+    """The shares of all bins, and of just familiar, unseen and missing values.
 
     The second view notices a broken feed in a column such as the weekday, whose familiar values
     swing all the way every day.
     """
     shares = tally.shares
-    return shares, np.array([shares[:STRANGE].sum(), shares[STRANGE], shares[MISSING]])
+    return shares, np.array([shares[:UNSEEN].sum(), shares[UNSEEN], shares[MISSING]])
 
 
 def _fair_rows(summary: Summary, most: int) -> pa.Table:
@@ -220,12 +215,12 @@ def _scored(model: Model, summary: Summary, tables: list[pa.Table]) -> list[dict
 
 
 def _as_if_unsampled(rows: pa.Table, summary: Summary) -> pa.Table:
-    """Of too many levels the model knows only the sample's, so a row must not bring its own."""
+    """Hide levels that the model knows from one sampled row only, as a new row would lack them."""
     for name, counts in summary.columns.items():
         if isinstance(counts, LevelCounts) and counts.overflowed:
             levels, sampled = pc.value_counts(summary.drawn[0].table[name].drop_null()).flatten()
             alone = pc.is_in(rows[name], levels.filter(pc.equal(sampled, 1)))
-            column = pc.if_else(alone, _UNSEEN, rows[name])
+            column = pc.if_else(alone, _NEW_LEVEL, rows[name])
             rows = rows.set_column(rows.column_names.index(name), name, column)
     return rows
 

@@ -4,7 +4,13 @@ import math
 
 import numpy as np
 
-from nbpipeline.core.diagnostics.drift.gauges import MISSING, STRANGE, Gauge, LevelGauge, Tally
+from nbpipeline.core.diagnostics.drift.binnings import (
+    MISSING,
+    UNSEEN,
+    BinCounts,
+    Binning,
+    LevelBinning,
+)
 from nbpipeline.core.numeric.arrays import Floats
 
 # A change of units multiplies every value, so their logarithms move together and keep their spread.
@@ -13,14 +19,14 @@ _SPREAD_TOLERANCE = 0.15
 _LONGEST_LEVEL = 40
 
 
-def describe(name: str, gauge: Gauge, before: Tally, now: Tally) -> str:
+def describe(name: str, gauge: Binning, before: BinCounts, now: BinCounts) -> str:
     change = now.shares - before.shares
     distance = np.abs(change).sum() / 2
     if abs(change[MISSING]) >= distance / 2:
         return _missing(name, before, now)
-    if isinstance(gauge, LevelGauge):
-        if change[STRANGE] >= distance / 2:
-            return _strange_levels(name, gauge, before, now)
+    if isinstance(gauge, LevelBinning):
+        if change[UNSEEN] >= distance / 2:
+            return _unseen_levels(name, gauge, before, now)
         return _mix(name, gauge, before, now)
     means = f"{_mean(now):.4g} on average, against {_mean(before):.4g} in training"
     if gauge.of == "length":
@@ -34,15 +40,15 @@ def describe(name: str, gauge: Gauge, before: Tally, now: Tally) -> str:
     return f"{name} {_movement(before, now)}: {means}. {_cause(before, now)}"
 
 
-def _missing(name: str, before: Tally, now: Tally) -> str:
+def _missing(name: str, before: BinCounts, now: BinCounts) -> str:
     was, share = before.shares[MISSING], now.shares[MISSING]
     cause = "Its feed may be broken" if share > was else "Blanks may now be filled with a default"
     return f"{name} is missing in {share:.0%} of rows, against {was:.0%} in training. {cause}."
 
 
-def _strange_levels(name: str, gauge: LevelGauge, before: Tally, now: Tally) -> str:
+def _unseen_levels(name: str, gauge: LevelBinning, before: BinCounts, now: BinCounts) -> str:
     example = _quoted(min(now.strangers, key=lambda level: (-now.strangers[level], level)))
-    shares = f"{now.shares[STRANGE]:.0%} of rows, against {before.shares[STRANGE]:.0%} in training"
+    shares = f"{now.shares[UNSEEN]:.0%} of rows, against {before.shares[UNSEEN]:.0%} in training"
     if gauge.of == "opening":
         return (
             f"{name} opens in a new or rare way, such as {example}, in {shares}. "
@@ -54,8 +60,8 @@ def _strange_levels(name: str, gauge: LevelGauge, before: Tally, now: Tally) -> 
     )
 
 
-def _mix(name: str, gauge: LevelGauge, before: Tally, now: Tally) -> str:
-    change = (now.shares - before.shares)[:STRANGE]
+def _mix(name: str, gauge: LevelBinning, before: BinCounts, now: BinCounts) -> str:
+    change = (now.shares - before.shares)[:UNSEEN]
     if not len(change):
         return _missing(name, before, now)
     place = int(np.argmax(change))
@@ -68,25 +74,25 @@ def _mix(name: str, gauge: LevelGauge, before: Tally, now: Tally) -> str:
     )
 
 
-def _movement(before: Tally, now: Tally) -> str:
+def _movement(before: BinCounts, now: BinCounts) -> str:
     """Values that pass the old bins mostly in one direction have moved; others have spread."""
     passed = np.cumsum(_familiar(before) - _familiar(now))
-    if abs(passed.sum()) <= np.abs(passed).sum() / 2 and now.shares[STRANGE] < 0.5:
+    if abs(passed.sum()) <= np.abs(passed).sum() / 2 and now.shares[UNSEEN] < 0.5:
         return "is spread differently"
     return "has moved up" if _mean(now) > _mean(before) else "has moved down"
 
 
-def _cause(before: Tally, now: Tally) -> str:
+def _cause(before: BinCounts, now: BinCounts) -> str:
     if _familiar(now).max(initial=0) > 0.9 > 0.5 > _familiar(before).max(initial=0):
         return "It hardly varies, so it may be stuck or filled with a default."
     return "The rows, or the way it is measured, may have changed."
 
 
-def _familiar(tally: Tally) -> Floats:
-    return Tally(bins=tally.bins[:STRANGE]).shares
+def _familiar(tally: BinCounts) -> Floats:
+    return BinCounts(bins=tally.bins[:UNSEEN]).shares
 
 
-def _unit_factor(before: Tally, now: Tally) -> float | None:
+def _unit_factor(before: BinCounts, now: BinCounts) -> float | None:
     if not (before.sums[1] and now.sums[1]):
         return None
     (old_centre, old_spread), (centre, spread) = _logs(before), _logs(now)
@@ -97,12 +103,12 @@ def _unit_factor(before: Tally, now: Tally) -> float | None:
     )
 
 
-def _logs(tally: Tally) -> tuple[float, float]:
+def _logs(tally: BinCounts) -> tuple[float, float]:
     _, count, total, squares = tally.sums
     return total / count, math.sqrt(max(squares / count - (total / count) ** 2, 0))
 
 
-def _mean(tally: Tally) -> float:
+def _mean(tally: BinCounts) -> float:
     return tally.sums[0] / max(tally.rows - tally.bins[MISSING], 1)
 
 

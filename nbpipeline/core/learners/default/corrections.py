@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nbpipeline.core.learners.default.columns import Column
-from nbpipeline.core.learners.default.estimates import neighbours
-from nbpipeline.core.learners.default.trial import Trial
-from nbpipeline.core.learners.default.weights import Blend, Outcomes
-from nbpipeline.core.model.terms.axes import Axis, Bins, Levels
+from nbpipeline.core.learners.default.logistic import LogisticFit, LogisticLoss
+from nbpipeline.core.learners.empirical import EstimatedTable
+from nbpipeline.core.learners.holdout import HoldoutSample
+from nbpipeline.core.learners.smoothing import neighbours
+from nbpipeline.core.model.terms import Axis, Bins, Levels
 from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
 from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.summary.groups import FOLDS, Groups, without_each
@@ -36,11 +36,11 @@ class Ruler(NamedTuple):
     smoothers: Floats  # (widths, size, size)
 
     @classmethod
-    def fine(cls, column: Column, trial: Trial) -> Self:
-        return cls._of(column.axes[0], column.counts.sum(axis=1) > 0, COLUMN_WIDTHS, trial)
+    def fine(cls, column: EstimatedTable, holdout: HoldoutSample) -> Self:
+        return cls._of(column.axes[0], column.counts.sum(axis=1) > 0, COLUMN_WIDTHS, holdout)
 
     @classmethod
-    def coarse(cls, column: Column, trial: Trial) -> Self:
+    def coarse(cls, column: EstimatedTable, holdout: HoldoutSample) -> Self:
         """With few enough cells to cross with another column's."""
         axis, masses = column.axes[0], column.counts.sum(axis=1)
         coarse: Axis
@@ -53,15 +53,15 @@ class Ruler(NamedTuple):
             )
         live = np.zeros(coarse.size, bool)
         live[coarse.inner], live[coarse.missing] = True, masses[axis.missing] > 0
-        return cls._of(coarse, live, PAIR_WIDTHS, trial)
+        return cls._of(coarse, live, PAIR_WIDTHS, holdout)
 
     @classmethod
-    def _of(cls, axis: Axis, live: Mask, widths: tuple[float, ...], trial: Trial) -> Self:
+    def _of(cls, axis: Axis, live: Mask, widths: tuple[float, ...], holdout: HoldoutSample) -> Self:
         smoothers = np.eye(axis.size)[None]
         if isinstance(axis, Bins) and len(axis.inner) > 2:
             smoothers = smoothers.repeat(len(widths), axis=0)
             smoothers[:, 1:-2, 1:-2] = neighbours(len(axis.inner), widths)
-        codes = trial.rows.codes(axis).astype(np.uint16)
+        codes = holdout.rows.codes(axis).astype(np.uint16)
         return cls(axis, codes, live.astype(float), smoothers * np.outer(live, live))
 
 
@@ -96,9 +96,9 @@ class Residuals(NamedTuple):
     groups: Groups | None
 
     @classmethod
-    def of(cls, outcomes: Outcomes, blend: Blend, trial: Trial) -> Self:
-        slopes, curvatures = outcomes.slopes(blend).T, outcomes.curvatures(blend).T
-        return cls(slopes.copy(), curvatures.copy(), trial.own / trial.weights, trial.groups)
+    def of(cls, loss: LogisticLoss, fit: LogisticFit, holdout: HoldoutSample) -> Self:
+        slopes, curvatures = loss.slopes(fit).T, loss.curvatures(fit).T
+        return cls(slopes.copy(), curvatures.copy(), holdout.own / holdout.weights, holdout.groups)
 
     def correction(self, rulers: tuple[Ruler, ...]) -> Correction:
         first, last = rulers[0], rulers[-1]

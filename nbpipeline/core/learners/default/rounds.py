@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from nbpipeline.core.learners.default.columns import Column
 from nbpipeline.core.learners.default.corrections import Correction, Residuals, Ruler
-from nbpipeline.core.learners.default.stack import Stack
-from nbpipeline.core.learners.default.trial import Trial
+from nbpipeline.core.learners.default.stacking import Stacker
+from nbpipeline.core.learners.empirical import EstimatedTable
+from nbpipeline.core.learners.holdout import HoldoutSample
 
 ROUNDS = 3
 COLUMNS_A_ROUND, PAIRS_A_ROUND = 6, 5
@@ -28,22 +28,22 @@ COPY_CORRELATION = 0.99
 
 
 def correct(
-    stack: Stack, columns: list[tuple[Column, float]], trial: Trial
+    stack: Stacker, columns: list[tuple[EstimatedTable, float]], holdout: HoldoutSample
 ) -> dict[int, Correction]:
     """Add corrections over these weighted columns to the stack. Returns them by their place."""
     ranked = [column for column, _ in sorted(columns, key=lambda each: -_promise(*each))]
     small = [column for column in ranked if len(column.counts) <= CORRECTED_CELLS]
-    singles = [(Ruler.fine(column, trial),) for column in small[:CORRECTED_COLUMNS]]
-    pairs = list(combinations(_paired(ranked, trial), 2))
-    luck = LUCK if stack.blend.weights.any() else LUCK_WITHOUT_SIGNAL
+    singles = [(Ruler.fine(column, holdout),) for column in small[:CORRECTED_COLUMNS]]
+    pairs = list(combinations(_paired(ranked, holdout), 2))
+    luck = LUCK if stack.fit.weights.any() else LUCK_WITHOUT_SIGNAL
     searches = [
         _Search(singles, COLUMNS_A_ROUND, len(columns), luck),
         _Search(pairs, PAIRS_A_ROUND, max(len(pairs), len(columns)), luck),
     ]
     added = {}
     for _ in range(ROUNDS):
-        residuals = Residuals.of(stack.outcomes, stack.blend, trial)
-        chosen = [each for search in searches for each in search.best(residuals, stack.blend.loss)]
+        residuals = Residuals.of(stack.loss, stack.fit, holdout)
+        chosen = [each for search in searches for each in search.best(residuals, stack.fit.loss)]
         if not chosen:
             break
         for correction in chosen:
@@ -67,17 +67,17 @@ class _Search:
         return [each for each in found[: self._a_round] if each.z > least_z]
 
 
-def _promise(column: Column, weight: float) -> float:
+def _promise(column: EstimatedTable, weight: float) -> float:
     """Strong columns first; one that others have made redundant may still matter in a pair."""
     return math.sqrt(max(column.estimate.gain, 0)) * (weight + 0.3)
 
 
-def _paired(ranked: list[Column], trial: Trial) -> list[Ruler]:
+def _paired(ranked: list[EstimatedTable], holdout: HoldoutSample) -> list[Ruler]:
     """The first columns, but for those that order the rows as an earlier one does."""
-    rulers = [Ruler.coarse(column, trial) for column in ranked[: 2 * PAIRED_COLUMNS]]
+    rulers = [Ruler.coarse(column, holdout) for column in ranked[: 2 * PAIRED_COLUMNS]]
     if len(rulers) < 2:
         return rulers
-    codes = np.array([ruler.codes[:: len(trial.codes) // 2000 + 1] for ruler in rulers], float)
+    codes = np.array([ruler.codes[:: len(holdout.codes) // 2000 + 1] for ruler in rulers], float)
     codes -= codes.mean(axis=1, keepdims=True)
     codes /= np.linalg.norm(codes, axis=1, keepdims=True) + 1e-9
     is_copy = np.tril(np.abs(codes @ codes.T) > COPY_CORRELATION, -1).any(axis=1)

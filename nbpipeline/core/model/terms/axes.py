@@ -52,9 +52,6 @@ class Bins(Result):
             codes[[0, -2]] = 1, len(self.edges) - 1
         return codes
 
-    def codes(self, column: Any) -> Integers:
-        return self.locate(numbers(column))
-
     def locate(self, values: Floats) -> Integers:
         codes = np.zeros(len(values), np.uint64)
         _search(self._padded_edges, values, self.missing, codes)
@@ -133,9 +130,6 @@ class Levels(Result):
     def nearest(self) -> Integers:
         return np.arange(self.size)
 
-    def codes(self, column: Any) -> Integers:
-        return self.locate(*encoded(column))
-
     def locate(self, levels: Any, positions: Integers) -> Integers:
         found = pc.index_in(levels.cast(pa.string()), self._levels_and_null).fill_null(self.unseen)
         return np.append(found.to_numpy(), np.intp(self.missing)).take(positions)
@@ -159,7 +153,7 @@ class Levels(Result):
 Axis = Bins | Levels
 
 
-class Rows:
+class EncodedRows:
     """A table whose columns are each read once, however many terms use them."""
 
     def __init__(self, table: pa.Table) -> None:
@@ -179,7 +173,7 @@ class Rows:
             if other is axis or other.cuts == axis.cuts:
                 return codes
         if isinstance(axis, Bins):
-            codes = axis.codes(self.column(axis.column))
+            codes = axis.locate(numbers(self.column(axis.column)))
         else:
             if axis.column not in self._encoded:
                 self._encoded[axis.column] = encoded(self.column(axis.column))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import PlainSerializer, PlainValidator
 
-from nbpipeline.core.model.terms.axes import Axis, Rows
+from nbpipeline.core.model.terms.axes import Axis, EncodedRows
 from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.results import Result, TermInfo
 
@@ -35,7 +35,7 @@ class Term(Result):
     @property
     @abstractmethod
     def grid(self) -> tuple[Axis, ...]:
-        """The axes that name a row's values and tell the odd ones."""
+        """The axes of the term's columns, which also tell missing, unseen and extreme values."""
 
     @property
     @abstractmethod
@@ -43,12 +43,12 @@ class Term(Result):
         """Whether the term gives any evidence at all."""
 
     @abstractmethod
-    def log_likelihoods(self, rows: Rows) -> Floats:
+    def log_likelihoods(self, rows: EncodedRows) -> Floats:
         """(rows, classes), up to a constant for each row."""
 
     @abstractmethod
     def weighted(self, weight: float) -> Self:
-        """With its evidence multiplied by `weight`."""
+        """Return the term with its evidence multiplied by `weight`."""
 
     @property
     def name(self) -> str:
@@ -65,17 +65,16 @@ class Term(Result):
             note=self.note,
         )
 
-    def evidence(self, table: pa.Table) -> Floats:
-        return self.log_likelihoods(Rows(table))
-
-    def contrasts(self, rows: Rows) -> Floats:
+    def contrasts(self, rows: EncodedRows) -> Floats:
         return contrast(self.log_likelihoods(rows))
 
-    def effect_on(self, rows: Rows) -> float:
+    def effect_on(self, rows: EncodedRows) -> float:
         """The mean distance that the term puts between its most and least favoured classes."""
         return float(np.ptp(self.log_likelihoods(rows).T.copy(), axis=0).mean())
 
-    def phrases(self, rows: Rows, which: Integers, directions: Floats) -> tuple[Any, Integers]:
+    def phrases(
+        self, rows: EncodedRows, which: Integers, directions: Floats
+    ) -> tuple[Any, Integers]:
         """Distinct phrases, and the position among them of each of the rows `which`.
 
         `directions` (which, classes) is the contrast between classes that a phrase should support.
@@ -86,7 +85,7 @@ class Term(Result):
         return pc.binary_join_element_wise(*words, " and "), cells.indices.to_numpy()
 
     def changed(self, **fields: Any) -> Self:
-        # Unlike model_copy, this leaves behind what was cached for the old fields.
+        # model_copy would also copy the cached properties, which belong to the old fields.
         kept = {name: getattr(self, name) for name in type(self).model_fields}
         return type(self)(**{**kept, **fields})
 

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from nbpipeline.core.model.terms.axes import Axis, Bins, Rows
+from nbpipeline.core.model.terms.axes import Axis, Bins, EncodedRows
 from nbpipeline.core.model.terms.base import Stored, Term
 from nbpipeline.core.numeric.arrays import Floats, numbers
 from nbpipeline.core.transforms import Transform
@@ -45,7 +45,7 @@ class CurveTerm(Term):
     def active(self) -> bool:
         return bool(self.linear.any() or self.quadratic.any())
 
-    def log_likelihoods(self, rows: Rows) -> Floats:
+    def log_likelihoods(self, rows: EncodedRows) -> Floats:
         return self.at(numbers(rows.column(self.column)))
 
     def at(self, values: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from nbpipeline.core.model.terms.axes import Axis, Rows
+from nbpipeline.core.model.terms.axes import Axis, EncodedRows
 from nbpipeline.core.model.terms.base import Stored, Term, contrast
 from nbpipeline.core.numeric.arrays import Floats
 
@@ -37,14 +37,15 @@ class TableTerm(Term):
     def active(self) -> bool:
         return bool(self.values.any())
 
-    def log_likelihoods(self, rows: Rows) -> Floats:
+    def log_likelihoods(self, rows: EncodedRows) -> Floats:
         return self.values.take(rows.cells(self.axes), axis=0)
 
-    def contrasts(self, rows: Rows) -> Floats:
+    def contrasts(self, rows: EncodedRows) -> Floats:
         return self._contrasts.take(rows.cells(self.axes), axis=0, mode="clip")
 
-    def within_training_range(self) -> Self:
-        return self
+    def shifted(self, gap: Floats) -> Self:
+        """Add `gap` to every cell that gives evidence."""
+        return self.changed(values=self.values + gap * self.values.any(axis=1, keepdims=True))
 
     def weighted(self, weight: float) -> Self:
         return self.changed(values=self.values * weight, weight=self.weight * weight)

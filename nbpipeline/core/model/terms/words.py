@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pyarrow.compute as pc
 
-from nbpipeline.core.model.terms.axes import Axis, Rows
+from nbpipeline.core.model.terms.axes import Axis, EncodedRows
 from nbpipeline.core.model.terms.base import Term
 from nbpipeline.core.numeric.arrays import Floats, Integers, whole
 from nbpipeline.core.text.term import TextTerm
@@ -31,17 +31,26 @@ class WordsTerm(Term):
     def active(self) -> bool:
         return self.weight > 0
 
-    def log_likelihoods(self, rows: Rows) -> Floats:
+    def log_likelihoods(self, rows: EncodedRows) -> Floats:
         return self.scale * self.text.evidence(rows.column(self.column))
+
+    def shifted(self, gap: Floats) -> Self:
+        """Add `gap` to the evidence of every row that has any."""
+        return self.changed(text=self.text.shifted(gap / self.scale))
 
     def weighted(self, weight: float) -> Self:
         return self.changed(scale=self.scale * weight, weight=self.weight * weight)
 
-    def phrases(self, rows: Rows, which: Integers, directions: Floats) -> tuple[Any, Integers]:
+    def phrases(
+        self, rows: EncodedRows, which: Integers, directions: Floats
+    ) -> tuple[Any, Integers]:
         words = self.text.phrases(whole(rows.column(self.column)).take(which), directions)
         return pc.binary_join_element_wise(self.column, words, " "), np.arange(len(which))
 
     def by_word(self, text: str, direction: Floats) -> list[tuple[str, float]]:
-        """One text's pull, split exactly among its words."""
-        pulls = self.text.words(text, direction)
-        return [(f"{self.column}: {word}", self.scale * pull) for word, pull in pulls]
+        """One text's contribution, split exactly among its words."""
+        contributions = self.text.words(text, direction)
+        return [
+            (f"{self.column}: {word}", self.scale * contribution)
+            for word, contribution in contributions
+        ]

@@ -1,4 +1,4 @@
-"""Text terms from counts: the textbook's three likelihoods, and the default model's proposal."""
+"""The textbook's three likelihoods for text: multinomial, complement and Bernoulli."""
 
 import numpy as np
 
@@ -13,12 +13,9 @@ from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
 from nbpipeline.core.text.letters import batches
 from nbpipeline.core.text.plan import text_family
-from nbpipeline.core.text.proposal import propose
 from nbpipeline.core.text.sample import FOLDS, TextSample
 from nbpipeline.core.text.term import TextTerm
 from nbpipeline.core.text.vocabulary import Vocabulary
-
-__all__ = ["TextSample", "fit_textbook", "held_out_textbook", "propose"]
 
 
 def fit_textbook(
@@ -56,7 +53,7 @@ def held_out_textbook(
 ) -> Floats:
     """(rows, classes): each sample row's textbook evidence from a fit without its fold."""
     evidence = np.zeros((len(sample.codes), len(counts.classes)))
-    folds = sample.keys() % FOLDS
+    folds = sample.folds()
     for fold in range(FOLDS):
         held, others = (
             sample.take(np.flatnonzero(rows)) for rows in (folds == fold, folds != fold)

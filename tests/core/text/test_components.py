@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from nbpipeline.core.text import margins
-from nbpipeline.core.text.fitting import propose
+from nbpipeline.core.text.components import fit_components
 from tests.core.text.corpus import (
     count,
     evenly_weighted,
@@ -51,7 +51,7 @@ def test_copies_given_as_one_row_are_held_out_like_the_copies():
     texts, codes = [TEXTS[row] for row in rows], CODES[rows]
     merged = sample(TEXTS, CODES, copies)._replace(copies=copies)
     np.testing.assert_allclose(
-        propose(count(texts, codes), merged).held_out[:MARGINS, rows],
+        fit_components(count(texts, codes), merged).held_out[:MARGINS, rows],
         proposal(texts, codes).held_out[:MARGINS],
         atol=1e-12,
     )

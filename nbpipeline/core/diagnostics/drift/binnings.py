@@ -1,6 +1,6 @@
 """The bins in which a column's values are counted.
 
-Every gauge ends with the same two bins: strange values (new levels, or numbers beyond the old
+Every binning ends with the same two bins: unseen values (new levels, or numbers beyond the old
 range), then missing ones. The bins before them hold the familiar values in about equal shares.
 """
 
@@ -14,26 +14,25 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from nbpipeline.core.numeric.arrays import Floats, numbers
+from nbpipeline.core.numeric.quantiles import quantile_edges
 from nbpipeline.core.results import Result
 from nbpipeline.core.summary.levels import LevelCounts
 from nbpipeline.core.text.counts import TextCounts
 
-STRANGE, MISSING = -2, -1
+UNSEEN, MISSING = -2, -1
 
 _BINS = 10
 _MOST_LEVELS = 200
-# A value with this share of the rows, such as the zero of a count, gets a bin of its own.
-_SPIKE = 0.2
 _OPENING_CHARACTERS = 2
 
 
-class Tally(Result):
-    """A gauge's counts over some rows. `bins` decide an alert; the rest only words it."""
+class BinCounts(Result):
+    """Counts of some rows. `bins` decide whether to alert; the other fields describe the change."""
 
     bins: tuple[int, ...]
     # The sum of x; then, where x is not zero, the count and the sums of log|x| and its square.
     sums: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
-    # The commonest strange level of each batch, with its rows.
+    # The commonest unseen level of each batch, with its rows.
     strangers: dict[str, int] = Field(default_factory=dict)
 
     @classmethod
@@ -53,7 +52,7 @@ class Tally(Result):
         return np.divide(self.bins, max(self.rows, 1), dtype=np.float64)
 
 
-class NumberGauge(Result):
+class NumberBinning(Result):
     """Quantile bins over a column's numbers, the lengths of its texts, or the log odds."""
 
     of: Literal["number", "length", "score"]
@@ -62,20 +61,9 @@ class NumberGauge(Result):
 
     @classmethod
     def fitted(cls, of: Literal["number", "length", "score"], column: Any) -> Self:
-        values = np.sort(_numbers(of, column))
-        values = values[np.isfinite(values)]
-        if not len(values):
-            return cls(of=of, edges=(0.0,))
-        edges = [values[0], np.nextafter(values[-1], np.inf)]
-        run = int(_SPIKE * len(values))
-        for spike in np.unique(values[run:][values[run:] == values[: len(values) - run]])[:_BINS]:
-            edges += [spike, np.nextafter(spike, np.inf)]
-            values = values[values != spike]
-        if len(values):
-            edges += values[np.arange(_BINS) * len(values) // _BINS].tolist()
-        return cls(of=of, edges=tuple(sorted(set(map(float, edges)))))
+        return cls(of=of, edges=tuple(quantile_edges(_numbers(of, column), _BINS).tolist()))
 
-    def tally(self, column: Any) -> Tally:
+    def tally(self, column: Any) -> BinCounts:
         values = _numbers(self.of, column)
         finite = np.isfinite(values)
         present = values if finite.all() else values[finite]
@@ -87,10 +75,10 @@ class NumberGauge(Result):
         np.log(logs, out=logs)
         with np.errstate(over="ignore", invalid="ignore"):
             sums = (present.sum(), len(logs), logs.sum(), np.einsum("i,i", logs, logs))
-        return Tally(bins=bins, sums=tuple(map(float, sums)))
+        return BinCounts(bins=bins, sums=tuple(map(float, sums)))
 
 
-class LevelGauge(Result):
+class LevelBinning(Result):
     """Bins of a column's common levels, or of the characters that its texts open with."""
 
     of: Literal["category", "opening"]
@@ -119,36 +107,36 @@ class LevelGauge(Result):
     def _lookup(self) -> Any:
         return pa.array([*self.levels, None], pa.string())
 
-    def tally(self, column: Any) -> Tally:
+    def tally(self, column: Any) -> BinCounts:
         levels, rows = _level_counts(self.of, column)
-        strange = self.places[-1] + 1 if self.places else 0
+        unseen = self.places[-1] + 1 if self.places else 0
         found = pc.index_in(levels, self._lookup).fill_null(len(self._lookup)).to_numpy()
-        places = np.array([*self.places, strange + 1, strange])[found]
-        bins = np.bincount(places, rows, strange + 2).astype(int)
+        places = np.array([*self.places, unseen + 1, unseen])[found]
+        bins = np.bincount(places, rows, unseen + 2).astype(int)
         strangers = {}
-        if bins[STRANGE]:
-            commonest = int(np.argmax(rows * (places == strange)))
+        if bins[UNSEEN]:
+            commonest = int(np.argmax(rows * (places == unseen)))
             strangers[levels[commonest].as_py()] = int(rows[commonest])
-        return Tally(bins=tuple(bins.tolist()), strangers=strangers)
+        return BinCounts(bins=tuple(bins.tolist()), strangers=strangers)
 
     def levels_in(self, place: int) -> list[str]:
         return [level for level, at in zip(self.levels, self.places, strict=True) if at == place]
 
 
-Gauge = NumberGauge | LevelGauge
+Binning = NumberBinning | LevelBinning
 
 
-def gauges_for(counts: object, column: Any) -> list[Gauge]:
-    """The gauges for a column, whose kind its `counts` in the summary tell.
+def binnings_for(counts: object, column: Any) -> list[Binning]:
+    """Return a column's binnings. The type of its `counts` in the summary tells its kind.
 
     Text is watched through its length and opening, which cost no tokenising. They show a cut, a
     placeholder, markup or another language. A change of topic shows in the score.
     """
     if isinstance(counts, TextCounts):
-        return [NumberGauge.fitted("length", column), LevelGauge.fitted("opening", column)]
+        return [NumberBinning.fitted("length", column), LevelBinning.fitted("opening", column)]
     if isinstance(counts, LevelCounts):
-        return [LevelGauge.fitted("category", column)]
-    return [NumberGauge.fitted("number", column)]
+        return [LevelBinning.fitted("category", column)]
+    return [NumberBinning.fitted("number", column)]
 
 
 def _numbers(of: str, column: Any) -> Floats:

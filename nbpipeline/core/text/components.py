@@ -22,7 +22,7 @@ from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
 from nbpipeline.core.text.letters import Positions, batches
 from nbpipeline.core.text.margins import fit_margins
-from nbpipeline.core.text.sample import FOLDS, TextSample
+from nbpipeline.core.text.sample import TextSample
 from nbpipeline.core.text.spans import LONGEST_GRAM
 from nbpipeline.core.text.term import TextTerm
 from nbpipeline.core.text.vocabulary import Vocabulary
@@ -45,7 +45,7 @@ class _Statistics(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Proposal:
+class TextComponents:
     """`held_out` is (components, rows, classes): each sample row's evidence, learnt without it."""
 
     held_out: Floats
@@ -73,13 +73,13 @@ class Proposal:
         )
 
 
-def propose(counts: TextCounts, sample: TextSample) -> Proposal:
+def fit_components(counts: TextCounts, sample: TextSample) -> TextComponents:
     plan = counts.plan
     counts = counts.commonest(plan.vocabulary, MIN_DOCUMENTS)
     unit = sum(counts.totals.written) / counts.totals.documents if counts.totals.documents else 1.0
     statistics, vocabulary = _statistics(counts, unit), Vocabulary(counts.keys)
     margins = fit_margins(sample, unit, vocabulary, counts)
-    folds = (sample.keys() % FOLDS).astype(np.int64)
+    folds = sample.folds()
     removed, copies = sample.removals(len(counts.classes))
     removed /= unit
     kinds = RARITIES * (LONGEST_GRAM if plan.tokens == "characters" else 1)
@@ -94,7 +94,9 @@ def propose(counts: TextCounts, sample: TextSample) -> Proposal:
 
     map_items(hold_out, batches(sample.strings))
     held_out -= held_out.mean(axis=2, keepdims=True)
-    return Proposal(held_out.transpose(1, 0, 2), counts, statistics, margins.mean(axis=0)[:-1])
+    return TextComponents(
+        held_out.transpose(1, 0, 2), counts, statistics, margins.mean(axis=0)[:-1]
+    )
 
 
 def _statistics(counts: TextCounts, unit: float) -> _Statistics:
@@ -151,7 +153,7 @@ def _leave_out(
     copies: Integers,
     statistics: _Statistics,
     margins: NDArray[np.float32],
-    folds: NDArray[np.int64],
+    folds: Integers,
     into: Floats,
 ) -> None:
     """Add up each row's tokens, with the row itself taken out of every count."""

@@ -1,20 +1,22 @@
-"""One non-negative weight for each piece of evidence, by penalised conditional likelihood."""
+"""Logistic regression with non-negative weights, by Newton's method.
+
+It minimises -sum over rows i of v[i] log softmax(b + sum over t of w[t] E[t, i])[y[i]] plus a ridge
+penalty, subject to w >= 0. E is the evidence, v the rows' weights and b the intercept.
+"""
 
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nbpipeline.core.learners.hyperparameters import DEFAULTS
 from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.numeric.parallel import kernel
 
-# Newton's method squares its error, so a step that gains under this share of the loss is the last.
-ENOUGH = 0.005
 # Rows x classes that stay in the processor's cache.
 _BLOCK_CELLS = 4096
-MOST_STEPS = 30
 
-# (pieces, rows, contrasts). Single precision halves the time, and is far finer than the noise.
+# (components, rows, contrasts). Single precision halves the time, and is far finer than the noise.
 Evidence = NDArray[np.float32]
 
 
@@ -28,7 +30,7 @@ class Penalty(NamedTuple):
         return float(self.ridge @ (weights - self.centre) ** 2 / 2)
 
 
-class Blend(NamedTuple):
+class LogisticFit(NamedTuple):
     """Weights and an intercept, with the scores, probabilities and loss that they give."""
 
     weights: Floats
@@ -38,8 +40,8 @@ class Blend(NamedTuple):
     loss: float
 
 
-class Outcomes(NamedTuple):
-    """Weighted rows' classes. Scores are contrasts: one column for two classes, else one each."""
+class LogisticLoss(NamedTuple):
+    """The log loss of weighted rows. `hits` is (rows, contrasts), and 1 at each row's class."""
 
     hits: Floats
     weights: Floats
@@ -49,7 +51,7 @@ class Outcomes(NamedTuple):
         scored = np.arange(1 if classes == 2 else 0, classes)
         return cls((codes[:, None] == scored).astype(float), weights)
 
-    def blend(self, weights: Floats, intercept: Floats, scores: Floats) -> Blend:
+    def at(self, weights: Floats, intercept: Floats, scores: Floats) -> LogisticFit:
         if scores.shape[1] == 1:
             odds = np.exp(scores.clip(max=500))
             totals, peaks = 1 + odds[:, 0], scores[:, 0] - scores[:, 0].clip(max=500)
@@ -59,17 +61,17 @@ class Outcomes(NamedTuple):
             totals = odds.sum(axis=1)
         losses = np.log(totals) + peaks - np.einsum("rc,rc->r", self.hits, scores)
         loss = float(np.einsum("r,r", self.weights, losses))
-        return Blend(weights, intercept, scores, odds / totals[:, None], loss)
+        return LogisticFit(weights, intercept, scores, odds / totals[:, None], loss)
 
-    def slopes(self, blend: Blend) -> Floats:
+    def slopes(self, fit: LogisticFit) -> Floats:
         """The log likelihood's derivative in each score."""
-        return self.weights[:, None] * (self.hits - blend.probabilities)
+        return self.weights[:, None] * (self.hits - fit.probabilities)
 
-    def curvatures(self, blend: Blend) -> Floats:
-        return self.weights[:, None] * blend.probabilities * (1 - blend.probabilities)
+    def curvatures(self, fit: LogisticFit) -> Floats:
+        return self.weights[:, None] * fit.probabilities * (1 - fit.probabilities)
 
 
-class Expansion(NamedTuple):
+class NewtonSystem(NamedTuple):
     """The log likelihood to second order in the weights, with the intercept kept at its best.
 
     A `step` in the weights moves that intercept by `shift - follows @ step`.
@@ -82,10 +84,10 @@ class Expansion(NamedTuple):
     shift_gain: float
 
     @classmethod
-    def at(cls, blend: Blend, evidence: Evidence, outcomes: Outcomes) -> Self:
-        shares, slopes = blend.probabilities, outcomes.slopes(blend)
+    def at(cls, fit: LogisticFit, evidence: Evidence, loss: LogisticLoss) -> Self:
+        shares, slopes = fit.probabilities, loss.slopes(fit)
         two_classes = shares.shape[1] == 1
-        weighted = outcomes.curvatures(blend) if two_classes else outcomes.weights[:, None] * shares
+        weighted = loss.curvatures(fit) if two_classes else loss.weights[:, None] * shares
         own = np.diag(np.einsum("rc->c", weighted)) - (0 if two_classes else shares.T @ weighted)
         roots, narrow_slopes = np.sqrt(weighted, dtype=np.float32), slopes.astype(np.float32)
 
@@ -113,29 +115,31 @@ class Expansion(NamedTuple):
         )
 
 
-def fit_weights(evidence: Evidence, outcomes: Outcomes, penalty: Penalty, blend: Blend) -> Blend:
-    """Newton's method from `blend`."""
-    flat = evidence.reshape(len(evidence), blend.scores.size)
-    for _ in range(MOST_STEPS):
-        local = Expansion.at(blend, evidence, outcomes)
+def fit_weights(
+    evidence: Evidence, loss: LogisticLoss, penalty: Penalty, fit: LogisticFit
+) -> LogisticFit:
+    """Newton's method from `fit`."""
+    flat = evidence.reshape(len(evidence), fit.scores.size)
+    for _ in range(DEFAULTS.most_newton_steps):
+        local = NewtonSystem.at(fit, evidence, loss)
         hessian = local.hessian + np.diag(penalty.ridge)
-        gradient = local.gradient - penalty.ridge * (blend.weights - penalty.centre)
-        step = _bounded_solve(hessian, gradient, blend.weights)
+        gradient = local.gradient - penalty.ridge * (fit.weights - penalty.centre)
+        step = _bounded_solve(hessian, gradient, fit.weights)
         shift = local.shift - local.follows @ step
-        change = (step.astype(flat.dtype) @ flat).reshape(blend.scores.shape) + shift
+        change = (step.astype(flat.dtype) @ flat).reshape(fit.scores.shape) + shift
         for length in 0.5 ** np.arange(12):
-            weights = np.maximum(blend.weights + length * step, 0)
-            intercept, scores = blend.intercept + length * shift, blend.scores + length * change
-            tried = outcomes.blend(weights, intercept, scores)
-            if tried.loss + penalty.of(weights) <= blend.loss + penalty.of(blend.weights):
+            weights = np.maximum(fit.weights + length * step, 0)
+            intercept, scores = fit.intercept + length * shift, fit.scores + length * change
+            tried = loss.at(weights, intercept, scores)
+            if tried.loss + penalty.of(weights) <= fit.loss + penalty.of(fit.weights):
                 break
         else:
             break
-        blend = tried
+        fit = tried
         promised = gradient @ step - step @ hessian @ step / 2 + local.shift_gain
-        if promised < ENOUGH * blend.loss:
+        if promised < DEFAULTS.tolerance * fit.loss:
             break
-    return blend
+    return fit
 
 
 @kernel
@@ -144,14 +148,14 @@ def _bounded_solve(hessian: Floats, gradient: Floats, weights: Floats) -> Floats
     step, left = np.zeros(len(weights)), gradient.copy()
     for _ in range(500):
         gained = 0.0
-        for piece in range(len(weights)):
-            curvature = max(hessian[piece, piece], 1e-12)
-            move = max(left[piece] / curvature, -weights[piece] - step[piece])
+        for component in range(len(weights)):
+            curvature = max(hessian[component, component], 1e-12)
+            move = max(left[component] / curvature, -weights[component] - step[component])
             if move != 0:
-                step[piece] = max(step[piece] + move, -weights[piece])
+                step[component] = max(step[component] + move, -weights[component])
                 gained += curvature * move * move
                 for other in range(len(weights)):
-                    left[other] -= move * hessian[piece, other]
+                    left[other] -= move * hessian[component, other]
         if gained < 1e-6:
             break
     return step

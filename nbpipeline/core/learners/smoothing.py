@@ -1,4 +1,13 @@
-"""Rival estimates of one column's evidence, and the choice among them by held-out likelihood."""
+"""Smoothed estimates of one column's evidence, compared by held-out likelihood.
+
+For counts n[b, c] of cell b and class c, with base rates r[c], the smoothed counts are
+
+    support[b, c] = sum over j of K(b, j) n[j, c]  +  a r[c] / min(r)
+    evidence[b, c] = log(support[b, c] / sum over c of support[b, c] / r[c])
+
+K is a Gaussian kernel over neighbouring bins (Nadaraya, 1964; Watson, 1964), and the second part is
+Cestnik's m-estimate (1990). The kernel's bandwidth and `a` maximise the leave-one-out likelihood.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,22 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbpipeline.core.learners.hyperparameters import DEFAULTS
+from nbpipeline.core.model.terms import CurveTerm
 from nbpipeline.core.model.terms.base import contrast
-from nbpipeline.core.model.terms.curve import CurveTerm
 from nbpipeline.core.numeric.arrays import Floats, Integers, ratio
 
-# In bins: how far a bin borrows from its neighbours.
-WIDTHS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
-# In rows of the rarest class: how hard each cell is drawn to the base rate.
-PSEUDO_COUNTS = (0.1, 0.5, 2.0, 8.0, 32.0)
-# In log likelihood: what a bolder estimate must gain if nearly every row is alone in its cell.
-ALONE_MARGIN = 4.0
 # Holding a row out never quite empties its cell.
 MOST_TAKEN = 0.999
 
 
-class Folds(NamedTuple):
-    """(folds, cells, classes): the counts `left` without each fold, and its rows to be `tested`."""
+class FoldCounts(NamedTuple):
+    """The counts `left` without each fold, and those `tested` in it: (folds, cells, classes)."""
 
     left: Floats
     tested: Floats
@@ -36,21 +40,18 @@ class Folds(NamedTuple):
         return float((self.tested * (evidence - overall[..., None])).sum())
 
 
-class Observed(NamedTuple):
-    """(cells, classes) `counts`, and how much of each a typical row is on its `own`.
-
-    There are `folds` if the rows come in groups.
-    """
+class ObservedCounts(NamedTuple):
+    """(cells, classes) `counts`, and how much of each is one observation's `own`."""
 
     counts: Floats
     own: Floats
-    folds: Folds | None = None
+    folds: FoldCounts | None = None  # Set if the rows come in groups.
 
-    def only(self, cells: Integers) -> "Observed":
+    def only(self, cells: Integers) -> "ObservedCounts":
         wanted = np.zeros((len(self.counts), 1))
         wanted[cells] = 1
         folds = self.folds and self.folds._replace(left=self.folds.left * wanted)
-        return Observed(self.counts * wanted, self.own, folds)
+        return ObservedCounts(self.counts * wanted, self.own, folds)
 
 
 class Estimate(NamedTuple):
@@ -66,7 +67,7 @@ class Estimate(NamedTuple):
     leverage: Floats
     rates: Floats
     gain: float
-    folds: Folds | None
+    folds: FoldCounts | None
     fold_supports: Sequence[Floats]
 
     @property
@@ -95,31 +96,31 @@ def rates_of(counts: Floats) -> Floats:
     return np.asarray(totals / totals.sum(axis=-1, keepdims=True))
 
 
-def smoothed(observed: Observed, ordered: Integers, pseudo_counts: Sequence[float]) -> Estimate:
+def smoothed(
+    observed: ObservedCounts, ordered: Integers, pseudo_counts: Sequence[float]
+) -> Estimate:
     """Counts that borrow from their neighbours among the `ordered` cells, and from base rates."""
     counts, folds, leverage = observed.counts, observed.folds, np.sign(observed.counts)
-    supports, widest = _rivals(counts, ordered, pseudo_counts)
-    rivals = [_rivals(left, ordered, pseudo_counts)[0] for left in (folds.left if folds else ())]
+    supports, widest = _alternatives(counts, ordered, pseudo_counts)
+    by_fold = [
+        _alternatives(left, ordered, pseudo_counts)[0] for left in (folds.left if folds else ())
+    ]
     if folds:
-        gains = np.array([folds.gain(np.array(rival)) for rival in zip(*rivals, strict=True)])
+        gains = np.array([folds.gain(np.array(fold)) for fold in zip(*by_fold, strict=True)])
     else:
         gains = _gains(observed, supports, leverage)
     # Of estimates that are about as good, take the most cautious. Where most rows are alone in
     # their cell, the choice rests on the few that are not, so it takes more to be convincing.
     alone = counts[observed.own >= widest.sum(axis=1, keepdims=True) - 1e-9].sum()
-    margin = 1e-7 + ALONE_MARGIN * alone / max(counts.sum(), 1e-9)
+    margin = 1e-7 + DEFAULTS.singleton_margin * alone / max(counts.sum(), 1e-9)
     best = np.flatnonzero(gains >= gains.max() - margin)[-1]
-    name, chosen = (
-        "empirical" if len(ordered) else "categorical",
-        [each[best].copy() for each in rivals],
-    )
-    return Estimate(
-        name, supports[best], leverage, rates_of(counts), float(gains[best]), folds, chosen
-    )
+    name, gain = "empirical" if len(ordered) else "categorical", float(gains[best])
+    chosen = [each[best].copy() for each in by_fold]
+    return Estimate(name, supports[best], leverage, rates_of(counts), gain, folds, chosen)
 
 
-def monotone(observed: Observed, ordered: Integers, free: Estimate) -> Estimate:
-    """`free`, with the second class's share never falling along `ordered`: violators are pooled."""
+def monotone(observed: ObservedCounts, ordered: Integers, free: Estimate) -> Estimate:
+    """Make the second class's share rise along `ordered`, by pooling adjacent violators."""
     from scipy.optimize import isotonic_regression
 
     masses = observed.counts[ordered].sum(axis=1)
@@ -137,8 +138,10 @@ def monotone(observed: Observed, ordered: Integers, free: Estimate) -> Estimate:
     return _scored("monotone", observed, pool(free.support), free.leverage, by_fold)
 
 
-def tabulated(curve: CurveTerm, centres: Floats, observed: Observed, rest: Estimate) -> Estimate:
-    """The Gaussian `curve` at each inner bin's centre; the other cells are as in `rest`."""
+def tabulated(
+    curve: CurveTerm, centres: Floats, observed: ObservedCounts, rest: Estimate
+) -> Estimate:
+    """Evaluate a Gaussian `curve` at each inner bin's centre. Other cells are as in `rest`."""
     inner, densities = slice(1, len(centres) + 1), curve.at(centres)
 
     def table(densities: Floats, counts: Floats, others: Floats) -> Floats:
@@ -155,9 +158,8 @@ def tabulated(curve: CurveTerm, centres: Floats, observed: Observed, rest: Estim
     leverage[inner] = -np.expm1(-influence.clip(max=10)) * support[inner]
     by_fold = []
     if observed.folds:
-        z = np.sqrt(squares.clip(min=0)) * np.sign(
-            curve.transform.apply(centres)[:, None] - curve.centre
-        )
+        sides = np.sign(curve.transform.apply(centres)[:, None] - curve.centre)
+        z = np.sqrt(squares.clip(min=0)) * sides
         for left, others in zip(observed.folds.left, rest.fold_supports, strict=True):
             taken = (counts - left)[inner] / np.maximum(left[inner].sum(axis=0), 1)
             moved = sum(f * (f * taken).sum(axis=0) for f in (z, (squares - 1) / np.sqrt(2)))
@@ -179,39 +181,41 @@ def _evidence(support: Floats, rates: Floats) -> Floats:
     return np.where(np.abs(evidence) < 1e-12, 0, evidence)
 
 
-def _rivals(
+def _alternatives(
     counts: Floats, ordered: Integers, pseudo_counts: Sequence[float]
 ) -> tuple[Floats, Floats]:
     """The support for each width and pseudo-count, and the counts at the greatest width."""
-    variants = np.repeat(counts[None], len(WIDTHS) if len(ordered) > 2 else 1, axis=0)
+    variants = np.repeat(counts[None], len(DEFAULTS.bandwidths) if len(ordered) > 2 else 1, axis=0)
     if len(ordered) > 2:
         own = counts[ordered]
         masses = own.sum(axis=1, keepdims=True)
         # A spike lends no more than an ordinary bin, or it would drown its neighbours.
         lent = own * np.minimum(ratio(2 * np.median(masses), masses), 1)
-        variants[:, ordered] += neighbours(len(ordered), WIDTHS) @ lent - lent
+        variants[:, ordered] += neighbours(len(ordered), DEFAULTS.bandwidths) @ lent - lent
     rates = rates_of(counts)
     priors = np.multiply.outer(pseudo_counts, rates / rates.min())
     return (variants[:, None] + priors[:, None]).reshape(-1, *counts.shape), variants[-1]
 
 
 def _scored(
-    name: str, observed: Observed, support: Floats, leverage: Floats, by_fold: Sequence[Floats]
+    name: str,
+    observed: ObservedCounts,
+    support: Floats,
+    leverage: Floats,
+    by_fold: Sequence[Floats],
 ) -> Estimate:
     folds = observed.folds
     gain = folds.gain(np.array(by_fold)) if folds else _gains(observed, support[None], leverage)[0]
     return Estimate(name, support, leverage, rates_of(observed.counts), float(gain), folds, by_fold)
 
 
-def _gains(observed: Observed, supports: Floats, leverage: Floats) -> Floats:
+def _gains(observed: ObservedCounts, supports: Floats, leverage: Floats) -> Floats:
     """The leave-one-out log likelihood of each of the `supports`, over the base rates'."""
     counts = observed.counts
     cells, classes = np.nonzero(counts)
     weights, own = counts[cells, classes], supports[:, cells, classes]
-    taken = np.minimum(
-        leverage[cells, classes] * np.minimum(weights, observed.own[cells, classes]),
-        own * MOST_TAKEN,
-    )
+    removed = leverage[cells, classes] * np.minimum(weights, observed.own[cells, classes])
+    taken = np.minimum(removed, own * MOST_TAKEN)
     totals = supports @ np.ones(counts.shape[1])
     rows = counts.sum(axis=0)
     base = rows @ np.log(np.maximum(rows - 1, 0.5) / max(rows.sum() - 1, 1))
