@@ -13,11 +13,18 @@ _TOKEN = re.compile(
 )
 # What SQLAlchemy takes for a parameter, wherever it stands, unless a backslash comes before it.
 _COLON = re.compile(r"(?<![:\w\\]):(?=\w+(?![:\w]))")
+_PLUS_NUMBER = re.compile(r"[\s)]*[-+]\s*\d")
 
 
 def day_parameters(sql: str) -> set[str]:
     """Which of `day` and `next_day` the query uses."""
     return {token["parameter"] for token in _TOKEN.finditer(sql) if token["parameter"]}
+
+
+def adds_to_a_day(sql: str) -> bool:
+    """Whether the query adds a number to a parameter or subtracts one, as in `:day + 1`."""
+    parameters = (token for token in _TOKEN.finditer(sql) if token["parameter"])
+    return any(_PLUS_NUMBER.match(sql, token.end()) for token in parameters)
 
 
 def for_sqlalchemy(sql: str) -> str:

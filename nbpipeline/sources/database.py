@@ -11,8 +11,8 @@ import sqlalchemy
 from sqlalchemy import exc
 
 from nbpipeline.config import Pipeline
-from nbpipeline.config.query import day_parameters, for_sqlalchemy
-from nbpipeline.config.source import Database, Source
+from nbpipeline.config.query import adds_to_a_day, day_parameters, for_sqlalchemy
+from nbpipeline.config.source import Database, LabelSource, Source
 from nbpipeline.errors import ConfigError, PassingError
 from nbpipeline.sources.connections import url_of
 from nbpipeline.sources.limits import batch_rows
@@ -20,6 +20,7 @@ from nbpipeline.sources.raw import RawTable, untyped_column
 
 _SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 _MOST_ROWS = 10_000
+_DATES_AS_TEXT = ("sqlite", "mysql", "mariadb")
 
 # The errors that may pass, in each database's own codes: a lost or refused connection, a deadlock,
 # a timeout, a lack of resources, a shutdown, and a server that is read-only after a failover.
@@ -95,6 +96,13 @@ def open_query(source: Source, day: date | None, pipeline: Pipeline) -> Iterator
             *(sqlalchemy.bindparam(key, dates[key], sqlalchemy.Date) for key in day_parameters(sql))
         )
     database = engine(source, pipeline)
+    # With a time column, rows of another day are noticed when they are read. Labels have none.
+    unchecked = pipeline.time is None or isinstance(source, LabelSource)
+    if unchecked and database.dialect.name in _DATES_AS_TEXT and adds_to_a_day(sql):
+        raise ConfigError(
+            f"{name} adds a number to a day, but in {database.dialect.name} '2026-03-01' + 1 is "
+            "2027. Use :next_day, or the database's date functions."
+        )
     with explained(database, name), database.connect() as connection:
         if database.dialect.name == "postgresql":
             # The server's own zone would otherwise decide on which day a moment falls.

@@ -58,6 +58,13 @@ def test_day_and_next_day_bound_one_day(url, kind, first, last):
     assert query(sql, url=url) == [{"n": 1}, {"n": 2}]
 
 
+@pytest.mark.parametrize("bound", [":day + 1", "date(:day)+1", ":next_day - 7"])
+def test_arithmetic_on_a_day_is_refused_where_it_would_count_years(bound):
+    with pytest.raises(ConfigError, match="Use :next_day"):
+        query(f"SELECT 1 WHERE '2030-01-01' < {bound}", url="sqlite://")
+    assert query("SELECT date(:day, '+1 day') AS d", url="sqlite://") == [{"d": "2024-04-01"}]
+
+
 @pytest.mark.parametrize("text", ['{"a":1}', "at :day", " :next_day", "5% :x", "a::b", "it's :x"])
 def test_a_colon_in_text_a_name_or_a_comment_stays_as_it_is(url, text):
     literal = text.replace("'", "''")

@@ -12,7 +12,7 @@ import sqlalchemy
 
 from nbpipeline.config.source import Database
 from nbpipeline.errors import ConfigError, PassingError
-from nbpipeline.sources import connections, database
+from nbpipeline.sources import connections, database, files
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import available_days, read
 from tests.services import free_port
@@ -173,6 +173,13 @@ def test_files_on_s3(s3_url):
     assert available_days(daily) == [LAST_DAY]
     rows = columns_of(read(daily, [LAST_DAY, ROWS[0][1]], features=True, labels=False))
     assert rows["balance"] == EXPECTED["balance"]
+
+    stamps = set()
+    for content in (b"x\n1\n", b"x\n2\n"):
+        fsspec.filesystem("s3").pipe_file(f"{root}/stamped/a.csv", content)
+        found = [files.find(f"{root}/stamped/{path}") for path in ("", "a.csv", "*.csv")]
+        stamps |= {(file.name, file.stamp) for [file] in found}
+    assert [name for name, _ in stamps] == [f"{root}/stamped/a.csv"] * 2
 
 
 @services
