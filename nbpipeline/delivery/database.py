@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date
 from itertools import chain
 from typing import Any
@@ -22,10 +22,11 @@ _SQLITE_WAIT_MILLISECONDS = 600_000
 _INSERTED_ROWS = 50_000
 # Scores gain such a column when a model learns a new class.
 _CLASS_COLUMN = "probability_"
+_MARK = "nb_scores_of_"
 
 
 def replace_day(pipeline: Pipeline, day: date, batches: Iterable[pa.Table]) -> None:
-    """Deletes the day's rows and inserts the batches, in one transaction.
+    """Delete the day's rows and insert the batches, in one transaction.
 
     Readers see the old rows or the new ones. Writers of the same day take turns.
     """
@@ -38,10 +39,13 @@ def replace_day(pipeline: Pipeline, day: date, batches: Iterable[pa.Table]) -> N
     engine = database.engine(output, pipeline)
     doing = f"Writing the scores of {day} to {output.table}"
     with database.explained(engine, doing), engine.connect() as connection:
-        # Shaping the table takes locks that would hold up other days, so it is committed first.
+        # Changing the table takes locks that would block other days, so it is committed first.
         with connection.begin():
             _take_turn(connection, output.table)
-            _shape(connection, target)
+            _create_or_check(connection, target)
+            claimed = _is_claimed(connection, target, pipeline.name)
+        if not claimed:
+            _claim(connection, target, pipeline.name)
         with connection.begin():
             _take_turn(connection, f"{output.table} {day}")
             connection.execute(target.delete().where(target.c.day == day))
@@ -55,7 +59,6 @@ def _table(name: str, columns: pa.Schema) -> sa.Table:
         table,
         sa.MetaData(schema=".".join(schema) or None),
         *(sa.Column(field.name, _sql_type(field.type)) for field in columns),
-        sa.Index(f"scores_by_day_{zlib.crc32(table.encode()):08x}", "day"),
     )
 
 
@@ -72,7 +75,7 @@ def _sql_type(stored: pa.DataType) -> sa.types.TypeEngine[Any]:
 
 
 def _take_turn(connection: sa.Connection, subject: str) -> None:
-    """Waits for the other writers of `subject`, and keeps them out until the transaction ends."""
+    """Wait for the other writers of `subject`, and keep them out until the transaction ends."""
     if connection.dialect.name == "postgresql":
         # At a stricter level, the delete would not see the rows of the writer that we waited for.
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
@@ -83,8 +86,8 @@ def _take_turn(connection: sa.Connection, subject: str) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
-def _shape(connection: sa.Connection, target: sa.Table) -> None:
-    """Creates the table, or makes sure that the one there is a table of scores."""
+def _create_or_check(connection: sa.Connection, target: sa.Table) -> None:
+    """Create the table, or make sure that the one there is a table of scores."""
     longest = connection.dialect.max_identifier_length
     for name in (target.name, *target.columns.keys()):
         if len(name.encode()) > longest:
@@ -107,6 +110,45 @@ def _shape(connection: sa.Connection, target: sa.Table) -> None:
         table = connection.dialect.identifier_preparer.format_table(target)
         definition = sa.schema.CreateColumn(column).compile(connection)
         connection.exec_driver_sql(f"ALTER TABLE {table} ADD {definition}", ())
+
+
+def _is_claimed(connection: sa.Connection, target: sa.Table, pipeline_name: str) -> bool:
+    """Whether the table is marked as this pipeline's. If it is another's, raise ConfigError.
+
+    The mark is the name of its index on `day`. That adds no column or table, every user can read
+    it, and it is dropped with the table.
+    """
+    marks = [name for name in _indexes(connection, target) if name.startswith(_MARK)]
+    for mark in marks:
+        if not mark.startswith(_mark_of(pipeline_name)):
+            raise ConfigError(
+                f"output: the table {target.fullname} holds the scores of the pipeline "
+                f"{mark.removeprefix(_MARK).rsplit('_', 2)[0]!r}, which writing a day would "
+                f"delete. Name another table. If you renamed the pipeline, drop the index {mark}."
+            )
+    return bool(marks)
+
+
+def _claim(connection: sa.Connection, target: sa.Table, pipeline_name: str) -> None:
+    # An index's name must be unique in its schema, so it also has a checksum of the table's name.
+    checksum = f"{zlib.crc32(target.name.encode()):08x}"
+    # Only a table's owner may add an index. Other users write to it without the mark.
+    with suppress(sa.exc.ProgrammingError, sa.exc.OperationalError), connection.begin():
+        _take_turn(connection, target.fullname)
+        if not _is_claimed(connection, target, pipeline_name):
+            sa.Index(_mark_of(pipeline_name) + checksum, target.c.day).create(connection)
+            # Version 0.1.0 gave the same index this name.
+            if (unmarked := f"scores_by_day_{checksum}") in _indexes(connection, target):
+                sa.Index(unmarked, target.c.day).drop(connection)
+
+
+def _mark_of(pipeline_name: str) -> str:
+    return f"{_MARK}{pipeline_name[:30]}_{zlib.crc32(pipeline_name.encode()):08x}_"
+
+
+def _indexes(connection: sa.Connection, target: sa.Table) -> list[str]:
+    indexes = sa.inspect(connection).get_indexes(target.name, target.schema)
+    return [index["name"] or "" for index in indexes]
 
 
 def _insert(connection: sa.Connection, target: sa.Table, table: pa.Table) -> None:

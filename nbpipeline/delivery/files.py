@@ -13,28 +13,34 @@ import pyarrow.parquet as pq
 from nbpipeline.delivery.flat import decoded, flattened
 from nbpipeline.errors import ConfigError, DataError
 
+_WRITERS = {".parquet": pq.ParquetWriter, ".csv": pyarrow.csv.CSVWriter}
 # Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.
 _FORMULA = r"^([\t\r\n]|\s*[-=+@＝＋－＠])"
 _NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def write_table(batches: Iterable[pa.Table], out: Path) -> int:
-    """Writes the batches under the first one's columns, and returns the number of rows."""
+    """Write the batches with the first one's columns, and return the number of rows."""
     suffix = out.suffix.lower()
-    if suffix not in (".parquet", ".csv"):
+    if suffix not in _WRITERS:
         raise ConfigError(f"{out}: the name must end in .parquet or .csv.")
     tables = _aligned(batches, out)
+    if suffix == ".csv":
+        tables = map(_for_spreadsheets, tables)
     first = next(tables, None)
     if first is None:
         raise DataError(f"There are no rows to write to {out}.")
-    scratch = out.with_name(f".{uuid4().hex}.partial")
+    scratch, rows = out.with_name(f".{uuid4().hex}.partial"), 0
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         scratch.touch()
     except OSError as error:
         raise ConfigError(f"{out} cannot be written: {error.strerror}.") from None
     try:
-        rows = (_write_csv if suffix == ".csv" else _write_parquet)(first, tables, scratch)
+        with _WRITERS[suffix](scratch, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+                rows += len(table)
         scratch.replace(out)
     except IsADirectoryError:
         raise ConfigError(f"{out} is a folder. Name a file.") from None
@@ -65,24 +71,6 @@ def _aligned(batches: Iterable[pa.Table], out: Path) -> Iterator[pa.Table]:
         yield pa.table(columns, schema=schema)
 
 
-def _write_parquet(first: pa.Table, rest: Iterable[pa.Table], path: Path) -> int:
-    rows = 0
-    with pq.ParquetWriter(path, first.schema) as writer:
-        for table in chain([first], rest):
-            writer.write_table(table)
-            rows += len(table)
-    return rows
-
-
-def _write_csv(first: pa.Table, rest: Iterable[pa.Table], path: Path) -> int:
-    rows = 0
-    with pyarrow.csv.CSVWriter(path, _for_spreadsheets(first.slice(0, 0)).schema) as writer:
-        for table in chain([first], rest):
-            writer.write_table(_for_spreadsheets(table))
-            rows += len(table)
-    return rows
-
-
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
     columns = [
         _as_text(column) if pa.types.is_string(column.type) else column
@@ -92,7 +80,7 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
 
 
 def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """An apostrophe before each cell that a spreadsheet would run. `-3` is safe as it is."""
+    """Put an apostrophe before each cell that a spreadsheet would run. `-3` needs none."""
     formula = pc.match_substring_regex(cells, _FORMULA)
     if not pc.any(formula).as_py():
         return cells

@@ -1,6 +1,7 @@
 import threading
 import time
 import uuid
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -17,11 +18,11 @@ POSTGRES = pytest.param("postgres", marks=pytest.mark.services)
 
 
 class Destination:
-    def __init__(self, url, table, schema=None):
+    def __init__(self, url, table, schema=None, name="churn"):
         self.engine = sa.create_engine(url, poolclass=sa.NullPool)
         self.table, self.schema = table, schema
         output = {"url": url, "table": f"{schema}.{table}" if schema else table}
-        self.pipeline = Pipeline(name="churn", source="churn.csv", target="y", output=output)
+        self.pipeline = Pipeline(name=name, source="churn.csv", target="y", output=output)
 
     def write(self, *batches, day=DAY):
         replace_day(self.pipeline, day, batches)
@@ -124,6 +125,40 @@ def test_a_table_that_is_not_for_scores_is_left_alone(destination):
     with pytest.raises(ConfigError, match="has no column prediction"):
         destination.write(scores(["a"]))
     assert destination.ids() == ["kept"]
+
+
+@pytest.mark.parametrize("other", ["fraud", "churn_2", "x" * 60])
+def test_a_second_pipeline_cannot_delete_the_first_ones_rows(url, destination, other):
+    destination.write(scores(["kept"]))
+    second = Destination(url, destination.table, name=other)
+    with pytest.raises(ConfigError, match="scores of the pipeline 'churn'") as refusal:
+        second.write(scores(["a"]))
+    assert destination.ids() == ["kept"]
+    destination.run(f"DROP INDEX {str(refusal.value).split()[-1].rstrip('.')}")
+    second.write(scores(["renamed"]))
+    second.write(scores(["again"]))
+    assert destination.ids() == ["again"]
+
+
+def test_a_table_of_the_first_release_is_claimed_and_keeps_one_index(url, destination):
+    table = destination.table
+    destination.write(scores(["old"]))
+    [index] = sa.inspect(destination.engine).get_indexes(table)
+    destination.run(f"DROP INDEX {index['name']}")
+    destination.run(f"CREATE INDEX scores_by_day_{zlib.crc32(table.encode()):08x} ON {table} (day)")
+    destination.write(scores(["new"], NEXT_DAY), day=NEXT_DAY)
+    assert sa.inspect(destination.engine).get_indexes(table) == [index]
+    assert destination.ids() == ["new", "old"]
+
+
+@pytest.mark.services
+def test_a_user_who_may_only_write_rows_can_still_do_so(postgres_url):
+    owner = Destination(postgres_url, f"scores_{uuid.uuid4().hex}")
+    owner.write(scores(["a"]))
+    owner.run(f"DROP INDEX {sa.inspect(owner.engine).get_indexes(owner.table)[0]['name']}")
+    owner.run(f"CREATE USER writer; GRANT SELECT, INSERT, DELETE ON {owner.table} TO writer")
+    Destination(postgres_url.replace("tester@", "writer@"), owner.table).write(scores(["b"]))
+    assert owner.ids() == ["b"]
 
 
 @pytest.mark.services
