@@ -1,14 +1,14 @@
 """Running the expectations in a pipeline file: on each row, or on the day as a whole."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.checks.breaches import Breach, cells, shown
-from nbpipeline.checks.engine import FrameProbe, Outcome, RowProbe
+from nbpipeline.checks.engine import FrameExpectation, RowExpectation
 from nbpipeline.checks.rules import Rule, blamed_on, layout_of, rules_of
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.sources.columns import LABEL
@@ -17,16 +17,19 @@ from nbpipeline.store.records import Finding
 if TYPE_CHECKING:
     import pandas as pd
 
+# Given column names, this streams those columns of the day's accepted rows.
 Whole = Callable[[list[str]], Iterable[pa.Table]]
 
 
 def breaches(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
-    """What the row-by-row expectations find, of those whose columns are in this batch."""
+    """The rows that fail each row expectation. Those whose columns the batch lacks are skipped."""
     present = set(table.column_names)
     for rule in rules_of(pipeline):
-        if isinstance(rule.probe, RowProbe) and present.issuperset(rule.columns.values()):
+        if isinstance(rule.expectation, RowExpectation) and present.issuperset(
+            rule.columns.values()
+        ):
             with blamed_on(rule.place):
-                rows = rule.probe.unexpected(_frame(rule, table))
+                rows = rule.expectation.unexpected(_frame(rule, table))
             parts = [cells(name, table[stored], rows) for name, stored in rule.columns.items()]
             reasons = [
                 f"{' and '.join(row)}, which fails {rule.check}" for row in zip(*parts, strict=True)
@@ -37,17 +40,17 @@ def breaches(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
 def day_findings(pipeline: Pipeline, rows: int, whole: Whole, *, labels: bool) -> Iterator[Finding]:
     """What the expectations on whole columns find. Each holds only its own columns in memory."""
     for rule in rules_of(pipeline):
-        if isinstance(rule.probe, FrameProbe) and rule.about_labels == labels:
-            frame = _whole_frame(rule, whole) if rule.columns else _outline(pipeline, rows)
+        if isinstance(rule.expectation, FrameExpectation) and rule.about_labels == labels:
+            frame = _whole_frame(rule, whole) if rule.columns else _empty_frame(pipeline, rows)
             with blamed_on(rule.place):
-                outcome = rule.probe.outcome(frame)
-            if not outcome.success:
+                failure = rule.expectation.failure(frame)
+            if failure is not None:
                 yield Finding(
                     check=rule.check,
                     column=rule.column,
                     severity=rule.severity,
-                    rows=outcome.details.get("unexpected_count") or 0,
-                    message=f"{rule.column or 'The day'} fails {rule.check}{_observed(outcome)}",
+                    rows=failure.get("unexpected_count") or 0,
+                    message=f"{rule.column or 'The day'} fails {rule.check}{_observed(failure)}",
                 )
 
 
@@ -70,7 +73,7 @@ def _whole_frame(rule: Rule, whole: Whole) -> "pd.DataFrame":
     return pd.concat([_frame(rule, batch) for batch in batches], ignore_index=True)
 
 
-def _outline(pipeline: Pipeline, rows: int) -> "pd.DataFrame":
+def _empty_frame(pipeline: Pipeline, rows: int) -> "pd.DataFrame":
     """A frame with the day's shape and headers, which takes no memory."""
     import pandas as pd
 
@@ -78,8 +81,7 @@ def _outline(pipeline: Pipeline, rows: int) -> "pd.DataFrame":
     return pd.DataFrame(np.broadcast_to(np.nan, (rows, len(names))), columns=names, copy=False)
 
 
-def _observed(outcome: Outcome) -> str:
-    details = outcome.details
+def _observed(details: dict[str, Any]) -> str:
     if examples := details.get("partial_unexpected_list"):
         return f" in {details['unexpected_count']:,} rows, such as {shown(examples[0])}"
     if details.get("observed_value") is not None:

@@ -9,24 +9,29 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from nbpipeline.checks.breaches import shown
-from nbpipeline.checks.engine import FrameProbe, RowProbe, built_in_expectations
+from nbpipeline.checks.engine import FrameExpectation, RowExpectation, built_in_expectations
 from nbpipeline.config.checks import Expectation
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.errors import ConfigError, PipelineError, suggest
 from nbpipeline.sources.columns import ID, LABEL, WEIGHT
 
-# These give each row a verdict, but one that depends on the other rows.
+# These judge each row by comparing it with the others, so they need the whole day.
 _ACROSS_ROWS = re.compile("to_be_unique$|creasing|z_scores|outliers|_type")
 _NEEDS_DATABASE = re.compile("like_pattern|query_results|other_table|unexpected_rows")
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list", "column_set")
+# A column's name, then `==`, `!=` or `in`, then a number or a boolean. Quoted text is skipped.
+_BARE_COMPARISON = re.compile(
+    r"""(?:`([^`]*)`|col\("([^"]*)"\)|(\w+))\s*(?:[=!]=|\s(?:not\s+)?in\s*[\[(])\s*"""
+    r"""(?:-?\d|True\b|False\b)|'[^']*'|"[^"]*\""""
+)
 # On the target, these see 1 for the positive class and 0 for the others.
 _RATES = ("expect_column_mean_to_be_between", "expect_column_sum_to_be_between")
 
 
-class Layout(NamedTuple):
+class CheckableColumns(NamedTuple):
     """The columns that an expectation can name, and the class labels."""
 
-    # The user's name, the name in the table, and whether it holds numbers.
+    # For each column: the user's name, its name in the table, and whether it holds numbers.
     columns: tuple[tuple[str, str, bool], ...]
     classes: tuple[str, ...]
     positive: str | None
@@ -39,7 +44,7 @@ class Rule:
     place: str
     check: str
     severity: Literal["error", "warning"]
-    probe: RowProbe | FrameProbe
+    expectation: RowExpectation | FrameExpectation
     # From each name as the expectation spells it to the name in the table.
     columns: dict[str, str]
     # The label that counts as 1 when the target is averaged or summed.
@@ -54,7 +59,7 @@ class Rule:
         return next(iter(self.columns), None)
 
 
-def layout_of(pipeline: Pipeline) -> Layout:
+def layout_of(pipeline: Pipeline) -> CheckableColumns:
     features = (pipeline.features or {}).items()
     columns = [
         *([(pipeline.id, ID, False)] if pipeline.id else []),
@@ -62,7 +67,7 @@ def layout_of(pipeline: Pipeline) -> Layout:
         (pipeline.target, LABEL, False),
         *([(pipeline.weight, WEIGHT, True)] if pipeline.weight else []),
     ]
-    return Layout(tuple(columns), pipeline.classes or (), pipeline.positive)
+    return CheckableColumns(tuple(columns), pipeline.classes or (), pipeline.positive)
 
 
 def rules_of(pipeline: Pipeline) -> list[Rule]:
@@ -76,7 +81,7 @@ def rules_of(pipeline: Pipeline) -> list[Rule]:
 
 @contextmanager
 def blamed_on(place: str) -> Iterator[None]:
-    """Turns what the library raises about an expectation into an error that names its place."""
+    """Turn the library's exceptions into a ConfigError that names the expectation's place."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -92,13 +97,14 @@ def blamed_on(place: str) -> Iterator[None]:
 
 
 @lru_cache(maxsize=4096)
-def _rule(place: str, written: str, layout: Layout) -> Rule:
+def _rule(place: str, written: str, layout: CheckableColumns) -> Rule:
     given = Expectation.model_validate_json(written)
     name = _known_name(place, given.type)
     arguments = dict(given.model_extra or {})
     _check_argument_names(place, name, arguments)
     about_headers = name.startswith("expect_table_column")
     columns = {} if about_headers else _columns(place, arguments, layout)
+    _check_condition(place, arguments.get("row_condition"), layout)
     check = _title(name, arguments)
     arguments |= _sets_as_stored(arguments, columns, layout)
     by_row = (
@@ -107,9 +113,9 @@ def _rule(place: str, written: str, layout: Layout) -> Rule:
         and arguments.get("mostly", 1) == 1
     )
     with blamed_on(place):
-        probe = (RowProbe if by_row else FrameProbe)(name, **arguments)
+        expectation = (RowExpectation if by_row else FrameExpectation)(name, **arguments)
     positive = layout.positive if name in _RATES else None
-    return Rule(place, check, given.severity, probe, columns, positive)
+    return Rule(place, check, given.severity, expectation, columns, positive)
 
 
 def _known_name(place: str, given: str) -> str:
@@ -137,7 +143,7 @@ def _check_argument_names(place: str, name: str, arguments: dict[str, Any]) -> N
             raise ConfigError(f"{place}: {name} needs the argument {argument!r}. Add it.")
 
 
-def _columns(place: str, arguments: dict[str, Any], layout: Layout) -> dict[str, str]:
+def _columns(place: str, arguments: dict[str, Any], layout: CheckableColumns) -> dict[str, str]:
     stored = {name.strip().casefold(): in_table for name, in_table, _ in layout.columns}
     named: list[str] = []
     for key in _COLUMN_ARGUMENTS:
@@ -178,10 +184,33 @@ def _words(condition: Any) -> Iterator[str]:
         yield from _words([part for part in condition.values() if not isinstance(part, str)])
 
 
+def _check_condition(place: str, condition: Any, layout: CheckableColumns) -> None:
+    """Refuse `area != 415` for a column of text. No text equals a number, so every row matches."""
+    texts = {name.casefold() for name, _, number in layout.columns if not number}
+    for name in _compared_with_numbers(condition):
+        if name.casefold() in texts:
+            raise ConfigError(
+                f"{place}: row_condition compares {name!r}, which holds text, with a number or a "
+                f"boolean. Put the value in quotes, as in {name} == '415' or {name} == 'true'."
+            )
+
+
+def _compared_with_numbers(condition: Any) -> Iterator[str]:
+    if isinstance(condition, str):
+        yield from filter(None, map("".join, _BARE_COMPARISON.findall(condition)))
+    elif isinstance(condition, dict):
+        given = condition.get("parameter")
+        values = given if isinstance(given, list) else [given]
+        if any(isinstance(value, int | float) for value in values):
+            yield from _words(condition.get("column"))
+        for part in condition.get("conditions") or ():
+            yield from _compared_with_numbers(part)
+
+
 def _sets_as_stored(
-    arguments: dict[str, Any], columns: dict[str, str], layout: Layout
+    arguments: dict[str, Any], columns: dict[str, str], layout: CheckableColumns
 ) -> dict[str, Any]:
-    """Value sets with `415` or `true` as the text that a category or a label holds."""
+    """The value sets, with values such as `415` turned into text for columns that hold text."""
     numbers = {in_table for _, in_table, number in layout.columns if number}
     classes = {label.casefold(): label for label in layout.classes}
 

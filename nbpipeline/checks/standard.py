@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nbpipeline.checks.breaches import Breach, cells
-from nbpipeline.checks.engine import RowProbe
+from nbpipeline.checks.engine import RowExpectation
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.core.settings import Feature
 from nbpipeline.errors import DataError
@@ -41,8 +41,8 @@ def _columns_outside(facts: tuple[Any, ...], allowed: tuple[Any, ...]) -> NDArra
 
 
 @lru_cache(maxsize=64)
-def _probe(name: str, **arguments: Any) -> RowProbe:
-    return RowProbe(name, column="value", **arguments)
+def _probe(name: str, **arguments: Any) -> RowExpectation:
+    return RowExpectation(name, column="value", **arguments)
 
 
 def require_columns(pipeline: Pipeline, schema: pa.Schema) -> None:

@@ -1,5 +1,6 @@
 import re
 
+import pyarrow.compute as pc
 import pytest
 
 from nbpipeline.checks.engine import built_in_expectations
@@ -11,6 +12,7 @@ BETWEEN = {"type": "expect_column_values_to_be_between", "column": "age", "min_v
 AGE, AREA, NOTE = {"column": "age"}, {"column": "area"}, {"column": "note"}
 PAIR = {"column_A": "age", "column_B": "spend"}
 BOTH = {"column_list": ["age", "spend"]}
+AREA_IS = {"type": "comparison", "column": {"name": "area"}, "operator": "=="}
 HIGH = {"min_value": 10**6}
 # For each built-in expectation, arguments that the standard rows fail.
 FAILING = {
@@ -78,6 +80,26 @@ def test_every_built_in_expectation_can_fail(name):
     assert refusal is None
 
 
+@pytest.mark.parametrize("mostly", [{}, {"mostly": 0.99}])
+@pytest.mark.parametrize("name", FAILING)
+def test_every_expectation_sees_only_the_rows_within_its_condition(name, mostly):
+    def found(table, **arguments):
+        given = {"type": f"expect_{name}", "severity": "warning", **FAILING[name], **arguments}
+        findings = verdict(pipeline_with(given), table).findings
+        return [(each.rows, each.message.replace(each.check, "")) for each in findings]
+
+    fields = built_in_expectations()[f"expect_{name}"].__fields__
+    if "row_condition" not in fields:
+        with pytest.raises(ConfigError, match="has no argument 'row_condition'"):
+            found(rows(), row_condition="age < 40")
+        return
+    table = rows(spend={0: None, 1: 21, 30: None, 31: 51})
+    within = table.filter(pc.less(table["age"], 40))
+    options = mostly if "mostly" in fields else {}
+    expected = found(within, row_condition="age < 1000", **options)
+    assert found(table, row_condition="age < 40", **options) == expected
+
+
 def test_the_other_built_in_expectations_say_that_they_need_a_database():
     others = set(built_in_expectations()) - {f"expect_{name}" for name in FAILING}
     for name in others - {"expect_column_to_exist"}:
@@ -127,7 +149,8 @@ def test_the_targets_mean_is_the_positive_rate():
     "condition",
     [
         "area == '415'",
-        {"type": "comparison", "column": {"name": "area"}, "operator": "==", "parameter": "415"},
+        "area == '415' and note != 'area == 1' and age != 0",
+        AREA_IS | {"parameter": "415"},
     ],
 )
 def test_a_row_condition_narrows_the_rows(condition):
@@ -149,6 +172,9 @@ def test_a_row_condition_narrows_the_rows(condition):
         ({"column": "area"}, "categories, ids and labels are text"),
         ({"max_value": 3}, "min_value cannot be greater than max_value"),
         ({"mostly": 95}, "mostly"),
+        ({"row_condition": "area != 415"}, "Put the value in quotes"),
+        ({"row_condition": "age > 1 and `area` not in [408, 415]"}, "Put the value in quotes"),
+        ({"row_condition": AREA_IS | {"parameter": 415}}, "Put the value in quotes"),
         ({"row_condition": "phone > 1"}, "'phone' is not defined"),
         ({"row_condition": "Churned == 'True'"}, "joins the target or the weight with a feature"),
     ],
