@@ -130,6 +130,14 @@ services:
       <<: *health
       test: [CMD, airflow, jobs, check, --local, --job-type, DagProcessorJob]
 
+  # Sends the missed-deadline alerts, which must not wait for a worker.
+  triggerer:
+    <<: *service
+    command: [airflow, triggerer, --skip-serve-logs]
+    healthcheck:
+      <<: *health
+      test: [CMD, airflow, jobs, check, --local, --job-type, TriggererJob]
+
   worker:
     <<: *service
     command: [airflow, celery, worker, --skip-serve-logs]

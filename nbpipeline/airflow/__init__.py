@@ -1,4 +1,4 @@
-"""Pipelines as Airflow DAGs. Importing Airflow writes to its home, so this module does not."""
+"""Pipelines as Airflow DAGs. This module does not import Airflow, as that would write files."""
 
 TAG = "nbpipeline"
 RUN_TAB = "nbpipeline-run"

@@ -1,5 +1,6 @@
 """When an alert goes out, and what it says. A backfill never sends one."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -39,7 +40,7 @@ def alert_on_health(run: PipelineRun) -> None:
 
 
 def on_failed_run(context: Context) -> None:
-    """The DAG's callback, so that many failed shards make one alert."""
+    """This is the DAG's callback and not a task's, so that many failed shards make one alert."""
     task = context["ti"]
     try:
         cause = task.xcom_pull(task.task_id, key=CAUSE, map_indexes=task.map_index) or _NO_CAUSE
@@ -50,18 +51,23 @@ def on_failed_run(context: Context) -> None:
 
 
 def on_failed_training(context: Context) -> None:
-    """A task's callback: the live model still scores, so the run as a whole does not fail."""
+    """This is a task's callback, because the run succeeds if the live model scores the day."""
     error = context.get("exception")
     cause = f"{context['ti'].task_id} failed. {cause_of(error) if error else _NO_CAUSE}"
     outlook = "No new model was trained. The live model, if there is one, scores the day."
     alert(_run_of(context), "training failed", [cause, outlook])
 
 
-def on_missed_deadline(pipeline_file: str, context: dict[str, Any]) -> None:
+async def on_missed_deadline(pipeline_file: str, context: dict[str, Any]) -> None:
+    """Runs in the triggerer. The work goes to a thread, so that other triggers are not blocked."""
+    await asyncio.to_thread(_alert_if_late, pipeline_file, context)
+
+
+def _alert_if_late(pipeline_file: str, context: dict[str, Any]) -> None:
     from nbpipeline.store import Store, history
 
     run, state = PipelineRun.of(pipeline_file, cast(Context, context)), context["dag_run"]["state"]
-    # A failed run has had its alert, and one that only awaits approval has its scores.
+    # A failed run has sent its own alert. A run that only awaits approval is not late.
     if run.backfill or state in ("success", "failed"):
         return
     if run.pipeline.gate.approval and history.publication(Store.open(run.pipeline), run.day):

@@ -21,7 +21,7 @@ def submit(pipeline: Pipeline, first: date, last: date, *, overwrite: bool, dry_
         "from_date": f"{first}T00:00:00Z",
         "to_date": f"{last}T00:00:00Z",
         "dag_run_conf": {"overwrite": overwrite},
-        # The store, not Airflow's history, knows whether a day has anything left to do.
+        # Run every day again. The tasks ask the store what is left to do.
         "reprocess_behavior": "completed",
         "max_active_runs": 4,
     }

@@ -1,7 +1,9 @@
 """Airflow's connections for SQL sources and outputs, and secrets kept out of its logs."""
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from airflow.sdk import Connection
 from airflow.sdk._shared.secrets_masker import redact
@@ -15,6 +17,8 @@ from nbpipeline.errors import ConfigError, PassingError
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+_PASSWORD_IN_URL = re.compile(r"://[^/:]*:([^/]+)@")
+
 
 def connect(pipeline: Pipeline) -> None:
     """Prepare a task's process for the pipeline's databases."""
@@ -25,6 +29,9 @@ def connect(pipeline: Pipeline) -> None:
             use_connections(_url_of)
         elif settings and settings.url:
             _mask_secrets(settings)
+    for source in (pipeline.source, pipeline.labels):
+        if source and (login := _PASSWORD_IN_URL.search(source.path or "")):
+            mask_secret([login[1], unquote(login[1])])
 
 
 def masked(text: str) -> str:

@@ -1,17 +1,18 @@
 """A DAG for each pipeline file. Building one reads no data and loads no heavy library."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, DeadlineAlert, DeadlineReference, Param, SyncCallback, TriggerRule
+from airflow.sdk import DAG, AsyncCallback, DeadlineAlert, DeadlineReference, Param, TriggerRule
 from croniter import CroniterError, croniter
 
 from nbpipeline.airflow import TAG, alerts
 from nbpipeline.airflow.assets import model_asset, scores_asset
+from nbpipeline.airflow.broken_files import import_error
 from nbpipeline.airflow.notifiers import build_notifier
 from nbpipeline.airflow.operators import (
     PipelineOperator,
@@ -37,52 +38,57 @@ _SWITCHES = {
 
 def pipeline_dag(file: str | Path) -> DAG:
     """The DAG of one pipeline file. If the file is broken, so is the DAG file that calls this."""
-    return _build(_load(Path(file)))
+    pipelines, problems = _load_all([Path(file)])
+    if problems:
+        raise import_error(problems)
+    return _build(pipelines[0])
 
 
 def register_dags(*paths: str | Path) -> list[DAG]:
     """A DAG for each sound pipeline file among these files and folders.
 
     Airflow deactivates every DAG of a DAG file that has an import error. So the broken files are
-    passed over here, and a second DAG file reports them with `raise_for_broken_files`.
+    skipped here, and a second DAG file reports them with `raise_for_broken_files`.
     """
-    pipelines, problems = _load_all(paths)
-    for problem in problems:
+    pipelines, problems = _load_all(_pipeline_files(paths))
+    for problem in problems.values():
         log.error("%s", problem)
     return [_build(pipeline) for pipeline in pipelines]
 
 
 def raise_for_broken_files(*paths: str | Path) -> None:
-    """Raise one error that names every file that `register_dags` passes over."""
-    if problems := _load_all(paths)[1]:
-        raise ConfigError("\n".join(problems))
+    """Raise one error that names every file that `register_dags` skips."""
+    if problems := _load_all(_pipeline_files(paths))[1]:
+        raise import_error(problems)
 
 
-def _load_all(paths: Iterable[str | Path]) -> tuple[list[Pipeline], list[str]]:
-    loaded, problems = [], []
-    for file in dict.fromkeys(file for path in paths for file in _pipeline_files(Path(path))):
+def _load_all(pipeline_files: Iterable[Path]) -> tuple[list[Pipeline], dict[str, str]]:
+    """The sound pipelines, and the problem of each other file by its path."""
+    loaded, problems = [], {}
+    for file in dict.fromkeys(file.absolute() for file in pipeline_files):
         try:
             loaded.append(_load(file))
-        except ConfigError as error:
-            problems.append(str(error))
         except Exception as error:
-            problems.append(f"{file}: {error!r}")
+            known = isinstance(error, ConfigError)
+            problems[str(file)] = str(error) if known else f"{file}: {error!r}"
     by_name: dict[str, Pipeline] = {}
-    # The file that is called after the pipeline wins, so that a stray copy displaces nothing.
+    # The file that is named after the pipeline wins, so that a stray copy displaces nothing.
     for pipeline in sorted(loaded, key=lambda each: each.file.stem != each.name):
         first = by_name.setdefault(pipeline.name.casefold(), pipeline)
         if first is not pipeline:
-            problems.append(
+            problems[str(pipeline.file)] = (
                 f"{pipeline.file}: {first.file} already has the name {first.name!r}. Rename one."
             )
     return list(by_name.values()), problems
 
 
-def _pipeline_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    visible = sorted(path.glob("[!.]*"))
-    return [file for file in visible if file.suffix.lower() in (".yaml", ".yml")]
+def _pipeline_files(paths: Iterable[str | Path]) -> Iterator[Path]:
+    for path in map(Path, paths):
+        if path.is_dir():
+            visible = sorted(path.glob("[!.]*"))
+            yield from (file for file in visible if file.suffix.lower() in (".yaml", ".yml"))
+        else:
+            yield path
 
 
 def _load(file: Path) -> Pipeline:
@@ -119,7 +125,7 @@ def _build(pipeline: Pipeline) -> DAG:
         tags=[TAG],
         schedule=DailyPartitions(pipeline.schedule, pipeline.timezone),
         catchup=False,
-        # A run that waits for its data, and one that waits for approval, must not block a third.
+        # One run may be waiting for its data and another for approval. A third must still start.
         max_active_runs=3,
         max_active_tasks=max(16, pipeline.shards),
         params={
@@ -135,7 +141,8 @@ def _build(pipeline: Pipeline) -> DAG:
         deadline=DeadlineAlert(
             DeadlineReference.DAGRUN_QUEUED_AT,
             pipeline.alerts.deadline,
-            SyncCallback(alerts.on_missed_deadline, {"pipeline_file": file}),
+            # The triggerer runs this. A SyncCallback would wait for a free worker.
+            AsyncCallback(alerts.on_missed_deadline, {"pipeline_file": file}),
         ),
     ) as dag:
         _add_tasks(pipeline)
@@ -150,11 +157,14 @@ def _add_tasks(pipeline: Pipeline) -> None:
     transform = _add_stage("transform", [validate], **training)
     balance = _add_stage("balance", [transform], **training)
     fit = _add_stage("fit", [balance], outlets=model, **training)
-    # When validate fails, so does fit. So one success means sound rows, however training went.
+    # If validate fails, fit never runs. So if either succeeded, the rows are sound.
     rule = TriggerRule.ALL_DONE_MIN_ONE_SUCCESS
     _add_sharded(pipeline, "score", [validate, fit], rule, outlets=scores)
     if pipeline.gate.approval:
-        fit >> PromotionOperator(task_id="approve", outlets=model)
+        # After a failed training it runs and skips itself. Left as upstream-failed, it would fail
+        # the whole run.
+        approve = PromotionOperator(task_id="approve", outlets=model, trigger_rule=rule)
+        approve.set_upstream([validate, fit])
 
 
 def _add_stage(stage: Stage, after: list[Any], **arguments: Any) -> PipelineOperator:

@@ -41,11 +41,12 @@ def demo() -> tuple[Pipeline, date]:
     """Run the churn example's DAG for yesterday, in an Airflow that is gone again afterwards."""
     pipeline = load_pipeline(_examples() / "churn.yaml")
     day = pipeline.day_of(datetime.now(UTC))
-    # Not the home of `up`, which may be running.
+    # It has a folder of its own, because `up` may be running.
     airflow = LocalAirflow(HOME.with_name("demo"))
     only_when_triggered = {"AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False"}
     _say("Starting Airflow...")
-    with _interruptible(), airflow.running([pipeline.file], 0, only_when_triggered) as client:
+    running = airflow.running([pipeline.file], 0, only_when_triggered, deadlines=False)
+    with _interruptible(), running as client:
         if problems := airflow.import_errors(client):
             raise PipelineError("\n".join(problems))
         _say(f"Running the DAG {pipeline.name} for {day}:")
@@ -62,7 +63,7 @@ def _examples() -> Path:
 
 
 def _follow(airflow: LocalAirflow, client: Client, run: str) -> None:
-    """Print each task as it ends, until the run has succeeded. Nothing here is worth a retry."""
+    """Print each task as it ends, until the run has succeeded. The first failure ends the demo."""
     shown = set()
 
     def succeeded() -> bool:
@@ -83,7 +84,7 @@ def _follow(airflow: LocalAirflow, client: Client, run: str) -> None:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Make every stop signal a KeyboardInterrupt, once: a second must not cut the cleanup short."""
+    """Raise KeyboardInterrupt at the first stop signal. Ignore later ones, so cleanup finishes."""
     stops = [signal.SIGINT, signal.SIGTERM]
     # nohup ignores the hang-up so that we outlive the terminal.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:

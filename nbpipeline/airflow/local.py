@@ -25,8 +25,13 @@ USER = "admin"
 # -P keeps the working folder, which may hold a folder named airflow, off the import path.
 AIRFLOW = (sys.executable, "-P", "-m", "airflow")
 
-# `airflow standalone` would also serve task logs on every interface. No task needs a triggerer.
-_SERVICES = (("api-server",), ("scheduler", "--skip-serve-logs"), ("dag-processor",))
+# `airflow standalone` is not used, because it also serves task logs on every interface.
+_SERVICES = {
+    "api-server": (),
+    "scheduler": ("--skip-serve-logs",),
+    "dag-processor": (),
+    "triggerer": ("--skip-serve-logs",),
+}
 _DAG_FILE = "from nbpipeline.airflow.dags import {function}\n\n{function}(*{paths!a})\n"
 
 T = TypeVar("T")
@@ -54,7 +59,7 @@ class LocalAirflow:
         return Client.log_in(self.url, USER, self.password)
 
     def is_running(self) -> bool:
-        """Whether a launcher holds the lock, which even a SIGKILL releases."""
+        """Whether a launcher holds the lock. The system releases it however the launcher ends."""
         if not self._address_file.exists():
             return False
         try:
@@ -65,9 +70,17 @@ class LocalAirflow:
 
     @contextmanager
     def running(
-        self, pipelines: Sequence[Path], port: int, settings: Mapping[str, str]
+        self,
+        pipelines: Sequence[Path],
+        port: int,
+        settings: Mapping[str, str],
+        *,
+        deadlines: bool = True,
     ) -> Iterator[Client]:
-        """Serve these pipeline files and folders. Port 0 picks a free one."""
+        """Serve these pipeline files and folders. Port 0 picks a free one.
+
+        Without `deadlines` the triggerer, which only sends missed-deadline alerts, is left out.
+        """
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -75,14 +88,15 @@ class LocalAirflow:
                 f"Cannot create {self.home}: {error.strerror}. Run this in a folder of your own."
             ) from None
         with self._lock():
-            self._address_file.write_text(f"http://127.0.0.1:{_claim(port)}")
+            self._address_file.write_text(f"http://127.0.0.1:{_free_port(port)}")
             self._write_password()
             self._write_dag_files(pipelines)
             environment = self._environment() | dict(settings)
             try:
                 self._migrate(environment)
-                for service in _SERVICES:
-                    self.processes.start(service[0], [*AIRFLOW, *service], environment)
+                for name, options in _SERVICES.items():
+                    if deadlines or name != "triggerer":
+                        self.processes.start(name, [*AIRFLOW, name, *options], environment)
                 client = self.wait_for(self._client_once_healthy, "start")
                 self.wait_for(lambda: self._has_parsed(client), "read the pipeline files")
                 yield client
@@ -106,7 +120,7 @@ class LocalAirflow:
         return [error["stack_trace"] for error in errors if self._is_new(error["timestamp"])]
 
     def _environment(self) -> dict[str, str]:
-        """Ours without the settings of any other Airflow, whose database we must not touch."""
+        """The services' environment, without settings that lead to another Airflow's database."""
         inherited = {
             name: value
             for name, value in os.environ.items()
@@ -153,7 +167,7 @@ class LocalAirflow:
         folder = self.home / "dags"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        # Other pipelines get other file names, so that Airflow drops the earlier DAGs at once.
+        # The file names depend on the pipelines, so Airflow drops an earlier start's DAGs at once.
         selection = zlib.crc32(ascii(paths).encode())
         for function in ("register_dags", "raise_for_broken_files"):
             source = _DAG_FILE.format(function=function, paths=paths)
@@ -183,8 +197,8 @@ class LocalAirflow:
         return datetime.fromisoformat(moment) > self._started
 
 
-def _claim(port: int) -> int:
-    """The port, once it is known to be free."""
+def _free_port(port: int) -> int:
+    """`port` if it is free, or any free port for 0."""
     try:
         with socket.create_server(("127.0.0.1", port)) as probe:
             return int(probe.getsockname()[1])

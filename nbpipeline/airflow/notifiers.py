@@ -6,9 +6,12 @@ import logging
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from email.utils import getaddresses
 from typing import Any
 
-from airflow.sdk import BaseNotifier
+from airflow.providers.smtp.notifications.smtp import SmtpNotifier
+from airflow.sdk import BaseNotifier, Connection
+from airflow.sdk.configuration import conf
 from markupsafe import Markup
 
 from nbpipeline.config import Pipeline
@@ -17,8 +20,8 @@ from nbpipeline.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
-# Notifiers have no common argument for their content, but they draw on few names. The content
-# goes in through the template context, so Jinja never reads a value from the data as a template.
+# Notifiers name their content arguments differently, but these names cover most. The message is
+# passed in the template context, so Jinja never reads a value from the data as a template.
 _CONTENT = {
     "subject": "{{ alert.subject }}",
     "title": "{{ alert.subject }}",
@@ -72,9 +75,25 @@ def send(pipeline: Pipeline, message: Message) -> None:
     log.warning("%s", message.text)
     for settings in pipeline.alerts.notify:
         try:
-            build_notifier(settings)({"alert": message})
+            notifier = build_notifier(settings)
+            if isinstance(notifier, SmtpNotifier) and not notifier.from_email:
+                notifier.from_email = _sender(notifier)
+            notifier({"alert": message})
         except Exception:
             log.exception("The alert could not be sent through %s.", settings.notifier)
+
+
+def _sender(notifier: SmtpNotifier) -> str:
+    """The first address that is set. Without one, Airflow's notifier would send nothing."""
+    connection = Connection.get(notifier.smtp_conn_id)
+    recipients = [notifier.to] if isinstance(notifier.to, str) else list(notifier.to)
+    candidates = (
+        connection.extra_dejson.get("from_email"),
+        conf.get("email", "from_email", fallback=None),
+        connection.login if "@" in (connection.login or "") else None,
+        getaddresses([recipients[0].replace(";", ",")])[0][1],
+    )
+    return str(next(filter(None, candidates)))
 
 
 def _notifier_class(path: str) -> type[BaseNotifier]:

@@ -3,7 +3,8 @@
 from datetime import UTC, date, datetime
 from typing import Annotated
 
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import AccessView, DagAccessEntity
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user, requires_access_dag
 from airflow.models.dagrun import DagRun
 from airflow.utils.session import create_session
@@ -12,9 +13,9 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from sqlalchemy import select
 
 from nbpipeline.airflow.days import day_of_run
-from nbpipeline.airflow.discovery import pipeline_dag_ids, pipeline_of
+from nbpipeline.airflow.discovery import ListedPipeline, listed_pipelines, pipeline_of
 from nbpipeline.config import Pipeline
-from nbpipeline.errors import PipelineError
+from nbpipeline.errors import ConfigError, PipelineError
 from nbpipeline.report import status, wording
 from nbpipeline.report.rendering import CONTENT_SECURITY_POLICY, render_page
 from nbpipeline.report.run import Question, run_of
@@ -30,11 +31,30 @@ HEADERS = {
 app = FastAPI(openapi_url=None, dependencies=[Depends(get_user)])
 
 
-def _readable_pipeline(dag_id: str, request: Request, user: GetUserDep) -> Pipeline:
-    """The only way from a route to a pipeline."""
+def _require_access(dag_id: str, request: Request, user: GetUserDep) -> None:
     requires_access_dag("GET", DagAccessEntity.RUN, param_dag_id=dag_id)(request, user)
+
+
+def _may_see(listed: ListedPipeline, request: Request, user: GetUserDep) -> bool:
+    if not listed.has_dag:
+        # Airflow asks for the same right before it shows the import error of such a file.
+        view = AccessView.IMPORT_ERRORS_ALL
+        return get_auth_manager().authorize_view(access_view=view, user=user)
+    try:
+        _require_access(listed.name, request, user)
+    except HTTPException:
+        return False
+    return True
+
+
+def _readable_pipeline(dag_id: str, request: Request, user: GetUserDep) -> Pipeline:
+    """The DAG's pipeline, if the user may read it. Every route gets its pipeline from here."""
+    _require_access(dag_id, request, user)
     if pipeline := pipeline_of(dag_id):
         return pipeline
+    for listed in listed_pipelines():
+        if listed.name == dag_id and listed.problem and _may_see(listed, request, user):
+            raise ConfigError(listed.problem)
     raise HTTPException(404, f"The DAG {dag_id!r} was not built from a pipeline file.")
 
 
@@ -44,15 +64,17 @@ ReadablePipeline = Annotated[Pipeline, Depends(_readable_pipeline)]
 @app.get("/")
 def overview(request: Request, user: GetUserDep) -> Response:
     statuses = []
-    for dag_id in pipeline_dag_ids():
-        try:
-            pipeline = _readable_pipeline(dag_id, request, user)
-            statuses.append(status.status_of(pipeline, datetime.now(UTC)))
-        except HTTPException:
+    for listed in listed_pipelines():
+        if not _may_see(listed, request, user):
             continue
+        try:
+            if listed.problem:
+                raise ConfigError(listed.problem)
+            pipeline = _readable_pipeline(listed.name, request, user)
+            statuses.append(status.status_of(pipeline, datetime.now(UTC)))
         except PipelineError as error:
             # One broken file or store must not hide the other pipelines.
-            statuses.append(status.unreadable(dag_id, error))
+            statuses.append(status.unreadable(listed.name, error))
     return _page(request, "overview", statuses=statuses)
 
 

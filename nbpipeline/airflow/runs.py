@@ -29,7 +29,7 @@ class PipelineRun:
     run_id: str
     day: date
     backfill: bool
-    # When to give up on data that has not arrived. Only the newest day's can still be on its way.
+    # When to stop waiting for missing data. It is None for past days, which are not waited for.
     wait_until: datetime | None
 
     @classmethod

@@ -11,6 +11,8 @@ from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, T
 from airflow.timetables.trigger import CronTriggerTimetable
 from airflow.utils.types import DagRunType
 
+from nbpipeline.airflow.days import chosen_days
+
 _DAY = timedelta(days=1)
 
 
@@ -59,7 +61,8 @@ class DailyPartitions(Timetable):
     def iter_partition_dagrun_infos(
         self, *, earliest: datetime, latest: datetime
     ) -> Iterator[DagRunInfo]:
-        day, last = earliest.date(), min(latest.date(), self._ended_by(pendulum.now()))
+        day, last = chosen_days(earliest, latest, ZoneInfo(self.timezone))
+        last = min(last, self._ended_by(pendulum.now()))
         while day <= last:
             yield self._run(day, self._midnight(day + _DAY))
             day += _DAY

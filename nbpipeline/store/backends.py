@@ -24,7 +24,12 @@ _CREATE_ATTEMPTS = 10
 
 
 class Backend(Protocol):
-    """Paths are relative. Reading a file that is not there raises FileNotFoundError."""
+    """Paths are relative. Reading a file that is not there raises FileNotFoundError.
+
+    `replace` writes a file whether or not it exists. `create` writes it only if it does not, and
+    returns whether it did. A large file is written to the local path that `scratch` gives, and
+    then moved into the store by `adopt`. `sync` makes a file survive a power cut.
+    """
 
     def read(self, path: str) -> bytes: ...
     def read_many(self, paths: Sequence[str]) -> list[bytes | None]: ...
@@ -53,7 +58,7 @@ def backend_at(url: str) -> Backend:
 
 @contextmanager
 def reaching(location: object, faults: type[Exception] = OSError) -> Iterator[None]:
-    """Turns a refusal by the disk or the service into an error that names the place."""
+    """Turn a refusal by the disk or the service into an error that names the place."""
     try:
         yield
     except (FileNotFoundError, PipelineError):
@@ -187,7 +192,7 @@ class Bucket:
             return cast(bytes, self._s3.cat_file(url))
 
     def read_many(self, paths: Sequence[str]) -> list[bytes | None]:
-        """Small files of one folder. One listing tells which were fetched before, unchanged."""
+        """Read small files of one folder. A file whose ETag is unchanged comes from a cache."""
         if len(paths) < 2:
             return [_if_there(self.read, path) for path in paths]
         etags = self._listing(paths[0].rpartition("/")[0])

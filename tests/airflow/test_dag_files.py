@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from nbpipeline.airflow.broken_files import problems_in
 from nbpipeline.errors import ConfigError
 
 DAGS = Path(__file__).parents[2] / "dags"
@@ -75,8 +76,9 @@ def test_a_broken_file_is_an_import_error_and_hides_no_other_dag(parse, text, co
     assert list(bag.dags) == ["sound"]
     assert bag.dags["sound"].default_args["pipeline_file"].endswith("sound.yaml")
     assert bag.dags["sound"].fileloc != file
-    assert "broken.yaml" in error
-    assert complaint in error
+    [(broken, problem)] = problems_in(error).items()
+    assert broken.endswith("broken.yaml")
+    assert complaint in problem
 
 
 def test_one_pipeline_needs_one_call(tmp_path):

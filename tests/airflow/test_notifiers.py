@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from airflow.sdk import BaseNotifier
 
@@ -43,9 +45,23 @@ def test_an_address_gets_the_cause_as_text_and_the_link(mailbox):
     send(notifying("risk@example.com"), MESSAGE)
     [(subject, page)] = mailbox.about("p")
     assert mailbox.messages[0]["to"] == "risk@example.com"
+    assert mailbox.messages[0]["from"] == "airflow@example.com"
     assert subject == MESSAGE.subject
     assert ESCAPED in page
     assert '<a href="http://127.0.0.1/x">' in page
+
+
+@pytest.mark.parametrize(
+    ("configured", "sender"), [("", "risk@example.com"), ("us@example.com", "us@example.com")]
+)
+def test_mail_is_sent_when_the_connection_names_no_sender(monkeypatch, configured, sender):
+    with mail_server() as (mailbox, connection):
+        connection = json.loads(connection)
+        del connection["extra"]["from_email"]
+        monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", json.dumps(connection))
+        monkeypatch.setenv("AIRFLOW__EMAIL__FROM_EMAIL", configured)
+        send(notifying("risk@example.com; audit@example.com"), MESSAGE)
+    assert [message["from"] for message in mailbox.messages] == [sender]
 
 
 def test_a_template_of_the_users_own_is_escaped_too(mailbox):

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from urllib.parse import quote
 
 import httpx
@@ -73,12 +73,46 @@ def test_a_damaged_store_hides_no_other_pipeline(airflow, watched):
     assert ">idle</a>" in overview
 
 
+def test_a_broken_file_keeps_a_red_card_until_it_is_mended_or_removed(airflow):
+    def red_cards():
+        cards = get(airflow, "/").text.split('class="card verdict ')[1:]
+        return [card for card in cards if card.startswith("bad") and "cannot be read" in card]
+
+    rows = harness.payments("2024-01-01", "2024-01-01")
+    harness.write_pipeline(airflow.pipelines, "cron", rows)
+    airflow.add("mistyped", rows)
+    harness.write_pipeline(airflow.pipelines, "cron", rows, schedule="nightly")
+    for name in ("mistyped", "unborn"):
+        (airflow.pipelines / f"{name}.yaml").write_text(f"{{name: {name}, windw: 3d}}")
+
+    def stale():
+        airflow.reload("idle")
+        return all(airflow.client.get(f"dags/{name}")["is_stale"] for name in ("cron", "mistyped"))
+
+    harness.until(stale)
+    cron, mistyped, unborn = red_cards()
+    assert (">cron</a>" in cron, "not a cron expression" in cron) == (True, True)
+    assert (">mistyped</a>" in mistyped, "windw is not a key" in mistyped) == (True, True)
+    assert ">unborn.yaml</a>" in unborn
+    assert "windw is not a key" in get(airflow, "/dags/unborn.yaml").text
+    assert "no open alert" not in get(airflow, "/").text
+
+    for name in ("cron", "unborn"):
+        (airflow.pipelines / f"{name}.yaml").unlink()
+    airflow.add("mistyped", rows)
+    harness.until(lambda: not red_cards())
+    assert ">mistyped</a>" in get(airflow, "/").text
+
+
 def test_a_user_sees_only_the_dags_that_they_may_read(airflow, watched, tmp_path):
     with (
         closing(sqlite3.connect(airflow.local.home / "airflow.db")) as database,
         closing(sqlite3.connect(tmp_path / "airflow.db")) as copy,
     ):
         database.backup(copy)
+        error = "ConfigError: Broken pipeline file: /watched_too.yaml\nIt has a typo."
+        with copy:
+            copy.execute("INSERT INTO import_error (filename, stacktrace) VALUES ('x', ?)", [error])
     environment = os.environ | {
         "AIRFLOW_HOME": str(tmp_path),
         "AIRFLOW__CORE__AUTH_MANAGER": FAB,
@@ -94,13 +128,13 @@ def test_a_user_sees_only_the_dags_that_they_may_read(airflow, watched, tmp_path
     assert "watched" not in pages[0]
 
 
-@pytest.fixture
-def browser_page(airflow):
+@contextmanager
+def logged_in(airflow, **context):
     """Chromium, logged in through Airflow's own form."""
     executable = shutil.which("chromium")
     assert executable, "This test needs chromium on the PATH."
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=executable).new_page()
+        page = playwright.chromium.launch(executable_path=executable).new_page(**context)
         page.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
         page.goto(airflow.url)
@@ -108,6 +142,28 @@ def browser_page(airflow):
         page.locator("[name=password]").fill(airflow.password)
         page.locator("[type=submit]").click()
         yield page
+
+
+@pytest.fixture
+def browser_page(airflow):
+    with logged_in(airflow) as page:
+        yield page
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York"])
+def test_the_backfill_form_offers_the_days_that_were_chosen(airflow, zone):
+    with logged_in(airflow, timezone_id=zone) as page:
+        page.get_by_role("link", name="Models").wait_for()
+        page.goto(f"{airflow.url}/dags/idle")
+        page.get_by_role("button", name="Trigger").first.click()
+        page.get_by_text("Backfill", exact=True).last.click()
+        for number, day in enumerate(("2024/03/01", "2024/03/03")):
+            page.get_by_test_id("datetime-input").nth(number).click()
+            page.get_by_placeholder("YYYY/MM/DD").last.fill(day)
+            page.get_by_text("Partition Range").click()
+        days = page.get_by_role("cell").filter(has_text="2024-")
+        expect(days).to_have_text(["2024-03-01", "2024-03-02", "2024-03-03"])
 
 
 def drawn(frame, title):

@@ -101,6 +101,30 @@ def test_late_data_is_waited_for_past_the_deadline_and_then_fails_clearly(airflo
     assert "0:00:01 after it was queued" in mail(airflow, "late", "missed deadline")
 
 
+def test_a_missed_deadline_is_sent_while_every_worker_is_busy(airflow, tmp_path):
+    release, dag_file = tmp_path / "release", airflow.local.home / "dags" / "busy.py"
+    wait = f"until [ -e {release} ]; do sleep 0.2; done"
+    dag_file.write_text(
+        "from airflow.providers.standard.operators.bash import BashOperator\n"
+        "from airflow.sdk import DAG\n"
+        "with DAG('busy'):\n"
+        f"    [BashOperator(task_id=name, bash_command={wait!r}) for name in 'abcd']\n"
+    )
+    airflow.add("queued", payments(DAY, DAY), alerts=MAIL | {"deadline": "1s"}, target="none")
+    airflow.reload("busy")
+    busy = airflow.client.trigger("busy", None)
+    try:
+        until(lambda: set(airflow.runs.states(busy).values()) == {"running"})
+        run = airflow.client.trigger("queued", DAY)
+        assert "workers busy" in mail(airflow, "queued", "missed deadline")
+        assert airflow.runs.task(run, "ingest")["start_date"] is None
+    finally:
+        release.touch()
+    airflow.runs.finish(busy)
+    airflow.runs.finish(run, "failed")
+    dag_file.unlink()
+
+
 def test_a_backfill_skips_an_empty_day_and_fails_without_an_alert(airflow):
     rows, alerts = payments("2024-03-09", DAY), MAIL | {"deadline": "1s"}
     airflow.add("empty", rows, alerts=alerts)
@@ -121,10 +145,15 @@ def test_when_training_breaks_the_live_model_scores_and_drift_is_reported(airflo
     rows = payments("2024-03-01", DAY, rows_a_day=1000)
     rows.loc[rows["date"] == str(DAY), "amount"] *= 100
     run_directly(write_pipeline(airflow.pipelines, "broken", rows), DAY - timedelta(days=1))
-    pipeline = airflow.add("broken", rows, alerts=MAIL, model={"priors": {"maybe": 1}})
+    pipeline = airflow.add(
+        "broken", rows, alerts=MAIL, model={"priors": {"maybe": 1}}, gate={"approval": True}
+    )
+    # A parse of the first file may have been under way when the second was written.
+    airflow.reload("broken")
     store, run = Store.open(pipeline), airflow.client.trigger("broken", DAY)
     airflow.runs.finish(run)
     assert airflow.runs.task(run, "fit")["state"] in ("failed", "upstream_failed")
+    assert airflow.runs.task(run, "approve")["state"] == "skipped"
     assert history.publication(store, DAY).model == ledger.live(store)
     assert "maybe" in history.run_record(store, DAY, "live").failure.message
     assert "maybe" in mail(airflow, "broken", "training failed")

@@ -44,7 +44,7 @@ def processes_in(folder):
 
 
 @pytest.mark.airflow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_up_listens_on_one_loopback_port_and_leaves_nothing_behind(file, tmp_path, stop):
     port, output = free_port(), tmp_path / "output"
     theirs = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/theirs.db"}
@@ -52,9 +52,9 @@ def test_up_listens_on_one_loopback_port_and_leaves_nothing_behind(file, tmp_pat
         command = [*NBPIPELINE, "up", file, "--port", str(port)]
         up = subprocess.Popen(command, stdout=sink, stderr=sink, env=os.environ | theirs)
     try:
-        if stop == signal.SIGINT:
+        if stop != signal.SIGTERM:
             # While the services are still starting, and impatiently.
-            until(lambda: len(processes_in(tmp_path)) >= 4)
+            until(lambda: len(processes_in(tmp_path)) >= 6)
             up.send_signal(stop)
         else:
             until(lambda: "Ctrl-C" in output.read_text() or up.poll() is not None)
@@ -62,8 +62,11 @@ def test_up_listens_on_one_loopback_port_and_leaves_nothing_behind(file, tmp_pat
     finally:
         up.send_signal(stop)
         status = up.wait(60)
-    assert processes_in(tmp_path) == []
-    assert status == 0, output.read_text()
+    if stop == signal.SIGKILL:
+        until(lambda: not processes_in(tmp_path), 30)
+    else:
+        assert processes_in(tmp_path) == []
+        assert status == 0, output.read_text()
     assert not (tmp_path / "theirs.db").exists()
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -113,7 +114,7 @@ class Deployment:
         for service in ("migrate", "create-admin"):
             self.start(service)
             self.processes.finish(service)
-        for service in ("api-server", "scheduler", "dag-processor"):
+        for service in ("api-server", "scheduler", "dag-processor", "triggerer"):
             self.start(service)
         for name in ("worker-1", "worker-2"):
             pid = self.folder / f"{name}.pid"
@@ -168,8 +169,8 @@ def test_a_sharded_day_survives_a_killed_worker_with_the_scores_of_one_process(
     client = deployment.up()
     runs = Runs(client)
     until(lambda: client.get("dags")["dags"])
-    for service in ("api-server", "scheduler", "dag-processor"):
-        assert deployment.healthy(service)
+    for service in ("api-server", "scheduler", "dag-processor", "triggerer"):
+        until(partial(deployment.healthy, service))
     until(lambda: deployment.healthy("worker", HOSTNAME="worker-2"))
     server = make_url(postgres_url)
     address = {"host": server.host, "port": server.port, "schema": server.database}
