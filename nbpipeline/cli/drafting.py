@@ -7,7 +7,6 @@ from typer import Option
 
 from nbpipeline.cli.arguments import Out, write_text
 from nbpipeline.errors import ConfigError
-from nbpipeline.schema.types import DateOrder
 
 
 def init(
@@ -19,7 +18,9 @@ def init(
     ],
     out: Out,
     id: Annotated[str | None, Option(help="The column that names each row.")] = None,
-    time: Annotated[str | None, Option(help="The column that dates each row.")] = None,
+    time: Annotated[
+        str | None, Option(help="What dates each row: a column, YEAR,MONTH,DAY columns or SQL.")
+    ] = None,
     positive: Annotated[str | None, Option(help="The target's value of interest.")] = None,
     classes: Annotated[list[str] | None, Option("--class", help="A class; repeatable.")] = None,
     timezone: Annotated[str | None, Option(help="Where days begin, as Europe/Paris.")] = None,
@@ -28,10 +29,13 @@ def init(
     encoding: Annotated[str | None, Option(help="Such as windows-1252 or gbk.")] = None,
     sheet: Annotated[str | None, Option(help="The workbook's sheet.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
-    dates: Annotated[DateOrder | None, Option(help="How to read a date such as 03/04/26.")] = None,
+    dates: Annotated[
+        str | None, Option(help="day-first, month-first or a format, as %d%m%Y.")
+    ] = None,
     header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None,
     skip: Annotated[int | None, Option(help="Lines to pass over at the top.")] = None,
     missing: Annotated[list[str] | None, Option(help="A word for no value; repeatable.")] = None,
+    types: Annotated[list[str] | None, Option("--type", help="As zip=text; repeatable.")] = None,
 ) -> None:
     """Draft a pipeline file from your data.
 
@@ -48,6 +52,7 @@ def init(
     # Every other option has the name of the key that it sets.
     keys = {key: value for key, value in context.params.items() if value != () and key != "force"}
     keys["out"] = out
+    keys["types"] = dict(each.rpartition("=")[::2] for each in types or ())
     text = draft(**keys)
     write_text(out, text)
     say(text)

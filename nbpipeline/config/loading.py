@@ -12,11 +12,24 @@ from pydantic_core import ErrorDetails
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.errors import ConfigError, suggest
 
+MOST_NESTING = 50
+
 
 class _Loader(yaml.SafeLoader):
     """YAML in which `No`, `007` and `12:30` stay text, and no key may be given twice."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._depth += 1
+        if self._depth > MOST_NESTING:
+            problem = f"it is nested more than {MOST_NESTING} deep, which is the limit"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = {}

@@ -8,7 +8,8 @@ from pydantic import Field, field_validator, model_validator
 
 from nbpipeline.config.query import day_parameters
 from nbpipeline.core.settings import Label, Settings
-from nbpipeline.schema.types import ColumnType, DateOrder
+from nbpipeline.errors import suggest
+from nbpipeline.schema.types import DATE_ORDERS, ColumnType, DateOrder
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -54,6 +55,16 @@ class ReadOptions(Settings):
             raise ValueError(
                 f"{encoding!r} is not an encoding. Try utf-8, windows-1252 or gbk."
             ) from None
+
+    @field_validator("dates")
+    @classmethod
+    def _order_or_format(cls, dates: str | None) -> str | None:
+        if dates is not None and dates not in DATE_ORDERS and not re.search("%[Yy]", dates):
+            raise ValueError(
+                f"{dates!r} is no order of dates, nor a format with a year, such as '%d%m%Y'. "
+                f"{suggest(dates, DATE_ORDERS)}"
+            )
+        return dates
 
     @field_validator("missing", mode="before")
     @classmethod

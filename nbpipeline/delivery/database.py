@@ -14,8 +14,9 @@ import sqlalchemy as sa
 
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.delivery.flat import flattened
-from nbpipeline.delivery.quoting import identifier, table_name, table_parts
+from nbpipeline.delivery.quoting import table_name, table_parts
 from nbpipeline.errors import ConfigError
+from nbpipeline.schema.names import identifier
 from nbpipeline.sources import database
 
 _SQLITE_WAIT_MILLISECONDS = 600_000

@@ -1,10 +1,7 @@
 """Names and values in SQL text, in the forms that PostgreSQL, DuckDB and SQLite share."""
 
 from nbpipeline.errors import ConfigError
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+from nbpipeline.schema.names import identifier
 
 
 def table_parts(table: str) -> list[str]:

@@ -1,5 +1,6 @@
 """From what callers pass (NumPy, pandas, polars, Arrow) to tables typed as a pipeline's are."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,7 +54,10 @@ def kind_of(name: str, column: Any) -> Kind:
         return "category"
     if not (is_text(column.type) or names_a_code(name)):
         return "number"
-    kind = guess(name, whole(column[:SAMPLE_ROWS]), (), None).kind
+    kind, note, _ = guess(name, whole(column[:SAMPLE_ROWS]), (), None)
+    if kind == "unclear":
+        remedy = "Convert it, or give its type in features."
+        warnings.warn(f"{name!r} {note}, so it is taken as a category. {remedy}", stacklevel=2)
     if kind in ("number", "category", "text"):
         return kind
     return "category" if is_text(column.type) else "number"

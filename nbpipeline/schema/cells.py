@@ -11,6 +11,7 @@ BLANKS = ("", "?", "NULL", "\\N", "#N/A")
 
 _VIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 _UNTIDY_LEVEL = r"(?i)\.0+$|^(?:true|false)$"
+_TIDYING = ((r"^(-?\d+)\.0+$", r"\1"), (r"(?i)^true$", "true"), (r"(?i)^false$", "false"))
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -64,12 +65,7 @@ def as_category(column: pa.Array, missing: Collection[str]) -> pa.DictionaryArra
         column = (column if hashable else _strings(column)).dictionary_encode()
     levels = as_text(column.dictionary, missing)
     if pc.match_substring_regex(levels, _UNTIDY_LEVEL).true_count:
-        for pattern, spelling in (
-            (r"^(-?\d+)\.0+$", r"\1"),
-            (r"(?i)^true$", "true"),
-            (r"(?i)^false$", "false"),
-        ):
-            levels = pc.replace_substring_regex(levels, pattern, spelling)
+        levels = respelt(levels, _TIDYING)
     tidy = levels.dictionary_encode()
     if len(tidy.dictionary) == len(levels) and column.indices.type == pa.int32():
         return pa.DictionaryArray.from_arrays(column.indices, levels, safe=False)
@@ -80,6 +76,13 @@ def as_id(column: pa.Array) -> pa.Array:
     if pa.types.is_signed_integer(column.type) or column.type in (pa.uint16(), pa.uint32()):
         return column.cast(pa.int64())
     return as_text(column, ())
+
+
+def respelt(text: pa.Array, rules: Iterable[tuple[str, str]]) -> pa.Array:
+    """The text after each pattern in turn is replaced by its new spelling."""
+    for pattern, spelling in rules:
+        text = pc.replace_substring_regex(text, pattern, spelling)
+    return text
 
 
 def without(column: pa.Array, unwanted: pa.BooleanArray) -> pa.Array:

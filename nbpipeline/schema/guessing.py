@@ -16,23 +16,47 @@ from nbpipeline.schema.numbers import numeric
 from nbpipeline.schema.times import dated
 from nbpipeline.schema.types import ColumnType
 
-LeftOut = Literal["id", "time", "unusable"]
+LeftOut = Literal["id", "time", "unusable", "unclear"]
 
 # Types are inferred from at most this many rows, at the start of a table.
 SAMPLE_ROWS = 200_000
 
-_ID_WORDS = {"id", "uuid", "guid", "key", "index", "no", "nr", "number", "phone", "编号"}
-_CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "postal", "mcc", "sku", "plz"}
-_TIME_WORDS = {"date", "time", "timestamp", "ts", "at", "day", "dt"}
+# These match the end of a column's name, written as lower-case words with spaces between.
+_ID_NAME = re.compile(r"\b(id|uuid|guid|key|index|no|nr|number|phone|ticket|invoice|编号)$")
+_CODE_NAME = re.compile(
+    r"\b(id|code|zip|zipcode|postcode|postal|mcc|sku|plz)$"
+    # The whole name must be the thing: `company` is a code, but `years at company` is not.
+    r"|^(agent|agency|branch|carrier|company|customer|dealer|department|district|merchant|office"
+    r"|product|region|seller|shop|store|supplier|terminal|vendor)( (no|nr|num|number))?$"
+)
+_TIME_NAME = re.compile(r"\b(date|time|timestamp|ts|at|day|dt)$")
+_AMOUNT_NAME = re.compile(r"\b(amount|amt|balance|price|cost|income|total|quantity|qty)$")
+
+# A cell with one number in it, and the short text before and after that.
+_AROUND_A_NUMBER = (
+    r"^(?P<before>\PN{0,12}?)(?P<number>[-+]?\pN(?:[\pN.,' ]*\pN)?) ?(?P<after>[^\pN_@-]{0,16})$"
+)
+# A year beside a day or a clock, in a layout or a language that may not be readable.
+_LIKE_A_TIME = r"^(.{0,24}\b\d\d?\D{1,16}(19|20)\d\d|(19|20)\d\d\D{1,12}\d\d?)(\D.{0,30})?$"
+# A column with no more values than this loses nothing by being a category.
+_FEW_LEVELS = 20
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _CODE = "a code, not a quantity"
 
 
 class Guess(NamedTuple):
-    """How to model a column, or why it is left out. `note` gives a reason that is not obvious."""
+    """How to model a column, or why it is left out. `note` gives a reason that is not obvious.
+
+    An unclear column seems to hold numbers, but some of its cells cannot be read as such.
+    """
 
     kind: Kind | LeftOut
     note: str = ""
+    # The unit that follows every number of an unclear column, if there is one.
+    unit: str = ""
+
+
+_TIME = Guess("time", "a date or time")
 
 
 class _Levels(NamedTuple):
@@ -52,8 +76,11 @@ class _Levels(NamedTuple):
     def rows(self, chosen: pa.Array | None = None) -> int:
         return pc.sum(self.counts if chosen is None else self.counts.filter(chosen)).as_py() or 0
 
+    def match(self, pattern: str) -> pa.Array:
+        return pc.match_substring_regex(self.text, pattern)
+
     def all_match(self, pattern: str) -> bool:
-        return not pc.match_substring_regex(self.text, pattern).false_count
+        return not self.match(pattern).false_count
 
     def nearly_all(self, good: pa.Array) -> bool:
         """Whether at most one row, or one in a hundred, is not `good`. Nulls are not counted."""
@@ -77,21 +104,23 @@ def guess(name: str, column: pa.Array, missing: Collection[str], given: ColumnTy
         case 0:
             return Guess("unusable", "has no values")
         case "time":
-            return Guess("time", "a date or time")
+            return _TIME
         case "number" | "integer":
             whole = levels.all_match(r"^\d{1,18}(\.0+)?$")
             return _whole_numbers(name, levels) if whole else Guess("number")
-    return _words(name, levels)
+        case "text" if not given and _is_named(name, _AMOUNT_NAME) and levels.all_match(r"^-?\d+$"):
+            return Guess("number")
+    return (not given and _unreadable(name, levels)) or _words(name, levels)
 
 
 def names_a_code(name: str) -> bool:
     """Whether whole numbers under this name are codes, as in `area_code`."""
-    return _last_word(name) in _CODE_WORDS
+    return _is_named(name, _CODE_NAME)
 
 
-def _last_word(name: str) -> str:
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+", name) or [""]
-    return str(words[-1]).lower()
+def _is_named(name: str, pattern: re.Pattern[str]) -> bool:
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+", name)
+    return bool(pattern.search(" ".join(words).lower()))
 
 
 def _has_fractions(numbers: pa.Array) -> bool:
@@ -115,11 +144,45 @@ def _spelt_type(levels: _Levels) -> ColumnType | None:
     # Many numbers and a word or two, such as "pending", are numbers. Those rows are quarantined.
     if levels.nearly_all(numbers) or (numbers.true_count > 30 and numbers.false_count <= 2):
         spelt = levels.text.filter(numbers)
-        if pc.match_substring_regex(spelt, r"^0\d+$|^\d{19,}$").true_count:
+        # A few bands, such as <5 and >5, would be confused if they were read as their bounds.
+        banded = len(spelt) <= _FEW_LEVELS and levels.match(r"^[<>≤≥].*\d$|\+$").true_count
+        if banded or pc.match_substring_regex(spelt, r"^[A-Z]*0\d+$|^\d{19,}$").true_count:
             return "text"
         return "number" if pc.match_substring_regex(spelt, r"^-?\d+$").false_count else "integer"
-    timed = dated(levels.text[:20]).true_count and levels.nearly_all(dated(levels.text))
-    return "time" if timed else "text"
+    return "time" if _are_dates(levels) else "text"
+
+
+def _are_dates(levels: _Levels) -> bool:
+    return bool(dated(levels.text[:20]).true_count) and levels.nearly_all(dated(levels.text))
+
+
+def _unreadable(name: str, levels: _Levels) -> Guess | None:
+    """The guess for a column whose cells mostly hold a time or a number that cannot be read."""
+    if len(levels.text) <= _FEW_LEVELS or _is_named(name, _ID_NAME) or names_a_code(name):
+        return None
+    most = levels.rows() / 2
+    if levels.rows(levels.match(_LIKE_A_TIME)) > most:
+        return _TIME
+    parts = pc.extract_regex(levels.text, _AROUND_A_NUMBER)
+    before, number, units = (part.fill_null("") for part in parts.flatten())
+    has_number, numbers = numeric(number), numeric(levels.text)
+    if levels.rows(has_number) <= most or levels.match(r"^\D*0\d+\D*$").true_count:
+        return None
+    # Ids such as C-1042 and 12F have no fractions, and they have a prefix or many endings.
+    fractions = pc.and_(has_number, pc.match_substring_regex(number, "[.,]"))
+    with_unit = pc.and_(pc.equal(before, ""), pc.not_equal(units, ""))
+    unit_words = units.filter(with_unit).unique().to_pylist()
+    if not numbers.false_count or not (
+        levels.rows(numbers) > most
+        or levels.rows(fractions) > most / 2
+        or (levels.rows(with_unit) > most and len(unit_words) <= 3)
+    ):
+        return None
+    unread = pc.invert(numbers)
+    examples = ", ".join(map(repr, levels.text.filter(unread)[:3].to_pylist()))
+    note = f"holds numbers, but {levels.rows(unread):,} of its cells, such as {examples}, are not"
+    shared = len(unit_words) == 1 and levels.nearly_all(pc.equal(units, unit_words[0]))
+    return Guess("unclear", f"{note} plain ones", unit_words[0] if shared else "")
 
 
 def _whole_numbers(name: str, levels: _Levels) -> Guess:
@@ -127,13 +190,13 @@ def _whole_numbers(name: str, levels: _Levels) -> Guess:
     low, high = (bound.as_py() for bound in pc.min_max(values).values())
     rows = levels.rows()
     row_numbers = len(values) == rows >= 20 and high - low < 1.01 * rows
-    if row_numbers or (_last_word(name) in _ID_WORDS and len(values) > 0.9 * rows):
+    # Compact dates such as 20260301 prove themselves. Unix times need their name too.
+    compact = high > 19_000_000 and _are_dates(levels)
+    unix = any(10**power <= low <= high < 2 * 10**power for power in (9, 12, 15))
+    if compact or (unix and _is_named(name, _TIME_NAME)):
+        return _TIME
+    if row_numbers or (_is_named(name, _ID_NAME) and len(values) > 0.9 * rows):
         return Guess("id", "an id")
-    if _last_word(name) in _TIME_WORDS and any(
-        start <= low <= high < stop
-        for start, stop in ((19_700_101, 21_000_000), (10**9, 2 * 10**9), (10**12, 2 * 10**12))
-    ):
-        return Guess("time", "a date or time")
     return Guess("category", _CODE) if names_a_code(name) else Guess("number")
 
 
@@ -146,6 +209,6 @@ def _words(name: str, levels: _Levels) -> Guess:
         words >= n and count > least for n, least in ((2.5, 0.9 * rows), (4, 0.3 * rows), (5, 50))
     ):
         return Guess("text")
-    if count > 0.9 * rows and (rows >= 20 or _last_word(name) in _ID_WORDS):
+    if count > 0.9 * rows and (rows >= 20 or _is_named(name, _ID_NAME)):
         return Guess("id", "an id")
     return Guess("category", _CODE if levels.all_match(r"^\d+$") else "")

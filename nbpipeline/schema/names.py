@@ -15,6 +15,11 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def identifier(name: str) -> str:
+    """The name as a SQL expression spells it."""
+    return '"' + name.replace('"', '""') + '"'
+
+
 def numbered(position: int) -> str:
     """The name of a column that has none. Positions start at 1."""
     return f"column_{position}"

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5, 1.234,5, 1 234,5, (20), $12, 15%."""
+"""Numbers as people write them: 1,234.5, 1.234,5, 1 234,5, (20), R$ 12, 12 EUR, 15%."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -8,16 +8,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.errors import DataError
-from nbpipeline.schema.cells import as_text, decoded, is_text, without
+from nbpipeline.schema.cells import as_text, decoded, is_text, respelt, without
 
 _NO_NUMBER = r"(?i)^(?:n/?a|n\.a\.|nan|null|none|nil|unknown|missing|[-–—.]|--|<na>)$"
 
 _EVIDENCE_ROWS = 5_000
-_CURRENCY = r"[$€£¥₹]"
+_CURRENCY = (
+    r"(?:[A-Z]{0,3}\p{Sc}[A-Z]{0,3}|(?i:euros?|eur|usd|gbp|kr|zł|kč|lei|руб|грн)\.?"
+    "|AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW"
+    "|KWD|KZT|MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD"
+    r"|UAH|VND|ZAR|R[sp]\.?|RM|R |Fr\.|Ft|TL|人民币|[美欧日港]?元|円|원)"
+)
+_DEBIT = r"(?i: ?dr\.?$)"
+# Applied in order, these leave a sign, digits and their marks.
 _RESPELLINGS = (
-    (r"[−–]", "-"),
-    (rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY}(\)?)$", r"\1\2"),
-    (r"^\(([^-+]*)\)$|^([^-+]*\d)-$", r"-\1\2"),
+    # Invisible direction marks, and the two ways in which a spreadsheet keeps a number as text.
+    (r"""\p{Cf}|^'|^="(.*)"$""", r"\1"),
+    (r"[−–—▲△]", "-"),
+    # Accounting formats write zero as `$ -`, and a whole amount as `12,-`.
+    (rf"^{_CURRENCY} *-+$|^-+ *{_CURRENCY}$", "0"),
+    (r"^<([^<>]*)>$", r"(\1)"),
+    (r"^[<>≤≥]=? *|\+$", ""),
+    (rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY} *(\)|-|(?i:[cd]r\.?))?$", r"\1\2"),
+    (rf"(\d)[.,]-+$|{_DEBIT}", r"\1"),
+    (r"^\( *([^-+]*?) *\)$|^([^-+]*\d) *(?:-|(?i:cr\.?))$|^- +(.*)", r"-\1\2\3"),
     (r"^([^e]*\d) ?%$", r"\1e-2"),
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
@@ -61,12 +75,15 @@ class Notation:
         if not is_text(kind):
             return _without_sentinels(_typed(decoded(column)), missing), None
         mark = self.mark(name)
-        if not missing and (mark == "." or not (mark or self._doubts_points)):
+        if not missing and (mark == "." or not (mark or self.doubts_points)):
             with suppress(pa.ArrowInvalid):
                 return column.cast(pa.float64()), None
         encoded = decoded(column).dictionary_encode()
-        text = _respelt(as_text(encoded.dictionary, missing))
+        typed = as_text(encoded.dictionary, missing)
+        text = _normalized(typed)
         numbers = _parsed(text, mark) if mark else self._either_way(name, text)
+        if text is not typed:
+            numbers = _without_unclear_debits(typed, numbers)
         unread = pc.and_(text.is_valid(), numbers.is_null()).take(encoded.indices)
         return _without_sentinels(numbers, missing).take(encoded.indices), unread
 
@@ -77,14 +94,14 @@ class Notation:
         return {name: mark for name, mark in marks.items() if mark}
 
     @property
-    def _doubts_points(self) -> bool:
-        """Semicolons come from countries where 1.234 is over a thousand."""
+    def doubts_points(self) -> bool:
+        """Whether 1.234 may be over a thousand, as it is where semicolons separate cells."""
         return self._separator == ";" or "," in (self._decimal, *self._marks.values())
 
     def _either_way(self, name: str, text: pa.Array) -> pa.Array:
         point, comma = _parsed(text, "."), _parsed(text, ",")
         unclear = pc.not_equal(point, comma)
-        if not self._doubts_points:
+        if not self.doubts_points:
             unclear = pc.and_(unclear, pc.match_substring(text, ","))
         if unclear.true_count:
             at = pc.index(unclear, True).as_py()
@@ -98,7 +115,7 @@ class Notation:
 
 def numeric(text: pa.Array) -> pa.Array:
     """Which cells are numbers, by either decimal mark; null for those that say "no number"."""
-    text = _respelt(text)
+    text = _normalized(text)
     return pc.or_(*(pc.match_substring_regex(text, each) for each in _PATTERNS.values()))
 
 
@@ -109,30 +126,35 @@ def _evident_mark(column: pa.Array) -> str | None:
     marked = column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))
     if not len(marked):
         return None
-    text = _respelt(as_text(marked.unique()[:200], ()))
+    text = _normalized(as_text(marked.unique()[:200], ()))
     point, comma = (pc.match_substring_regex(text, _PATTERNS[mark]) for mark in ".,")
     if 2 * pc.or_(point, comma).true_count < len(text) or point.true_count == comma.true_count:
         return None
     return "." if point.true_count > comma.true_count else ","
 
 
-def _respelt(text: pa.Array) -> pa.Array:
+def _normalized(text: pa.Array) -> pa.Array:
     """The text with its signs, digits and spaces in ASCII, and null where it says "no number"."""
     if not pc.match_substring_regex(text, r"^-?[\d.,]*\d$").false_count:
         return text
     text = without(text, pc.match_substring_regex(text, _NO_NUMBER))
     if pc.string_is_ascii(text).false_count:
         # Superscripts and fractions would turn into digits.
-        text = pc.utf8_normalize(pc.replace_substring_regex(text, r"\p{No}", "#"), "NFKD")
-    for pattern, spelling in _RESPELLINGS:
-        text = pc.replace_substring_regex(text, pattern, spelling)
-    return text
+        text = pc.utf8_normalize(pc.replace_substring_regex(text, r"\p{No}", "#"), "NFKC")
+    return respelt(text, _RESPELLINGS)
 
 
 def _parsed(text: pa.Array, mark: str) -> pa.Array:
     text = without(text, pc.invert(pc.match_substring_regex(text, _PATTERNS[mark])))
     digits = pc.replace_substring_regex(text, "[, '’]" if mark == "." else "[. '’]", "")
     return pc.replace_substring(digits, ",", ".").cast(pa.float64())
+
+
+def _without_unclear_debits(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """CR is negative and DR positive. Beside unmarked amounts, though, DR may mean overdrawn."""
+    debit = pc.match_substring_regex(text, _DEBIT)
+    unmarked = pc.and_not(pc.greater(numbers, 0), debit)
+    return without(numbers, debit) if debit.true_count and unmarked.true_count else numbers
 
 
 def _typed(column: pa.Array) -> pa.Array:

@@ -5,27 +5,40 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.errors import DataError
-from nbpipeline.schema.cells import as_text, without
+from nbpipeline.schema.cells import as_text, respelt, without
 from nbpipeline.schema.types import DateOrder
 
 TIME = pa.timestamp("us")
 
+# Only abbreviations that have one meaning are listed. CST and IST have several.
+_OFFSETS = {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
+# Applied in order, these leave a date, and then a clock with colons.
+_RESPELLINGS = (
+    (r"^((?:19|20)\d{6})[T _]?(\d\d)(\d\d)(\d\d)(?:\.?(\d{3})\b)?", r"\1 \2:\3:\4.\5"),
+    (r"^((?:19|20)\d{6})[T _]?(\d\d)(\d\d)$", r"\1 \2:\3"),
+    (r"(\d[ T-]\d\d?)\.(\d\d)\.(\d\d)\b", r"\1:\2:\3"),
+    (r"( \d\d?:\d\d.*)( \d{4})$", r"\2\1"),
+    (r" \(.*\)$|\[.*\]$", ""),
+    *((f" {name}$", f"{hours:+03}") for name, hours in _OFFSETS.items()),
+)
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?(?P<date>.*?)"
-    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
-    r" *(?P<half>[ap]m)? *(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<odd>\d\d)?)?)?$"
+    r"(?:(?:[T:_-]|,? +(?:at )?)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,:](?P<fraction>\d{0,6})\d*)?)?"
+    r"\pZ*(?P<half>[ap]m)? *(?P<zone>Z|UTC|GMT)?"
+    r"(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<odd>\d\d)?)?(?: UTC)?)?$"
 )
 _CLEAR_FORMATS = (
     "%Y %m %d",
     *(f"%d {month} {year}" for month in ("%b", "%B") for year in ("%Y", "%y")),
     *(f"{month} %d %Y" for month in ("%b", "%B")),
-    "%Y %b %d",
+    *(f"%Y {month} %d" for month in ("%b", "%B")),
 )
 _FORMATS: dict[DateOrder, tuple[str, ...]] = {
     "day-first": ("%d %m %Y", "%d %m %y"),
@@ -54,6 +67,8 @@ def as_time(
     encoded = text.dictionary_encode()
     spelt = encoded.dictionary
     times = pc.coalesce(_written(spelt, zone, order), _counted(spelt, zone, order))
+    if times.null_count and "%" in (layout := order() or ""):
+        times = pc.coalesce(_formatted(spelt, layout, zone), times)
     return times.take(encoded.indices), times.is_null().take(encoded.indices)
 
 
@@ -61,6 +76,8 @@ def date_order(
     columns: Iterable[pa.Array], given: DateOrder | None, where: str
 ) -> DateOrder | None:
     """The order of day, month and year: the one in which most dates of a column exist."""
+    if given and "%" in given:
+        return given
     dates: set[str] = set()
     best = list(_FORMATS)
     for column in columns:
@@ -83,8 +100,8 @@ def date_order(
 
 def dated(text: pa.Array) -> pa.Array:
     """Which cells spell a date, in any order, with or without a time of day."""
-    dates = pc.extract_regex(text, _PARTS).field("date")
-    shaped = dates.filter(pc.match_substring_regex(dates, r"^.{0,12}\d.{0,12}\D.{0,12}\d")).unique()
+    dates = _parts(text).field("date")
+    shaped = dates.filter(pc.match_substring_regex(dates, r"^(\D{0,12}\d{1,4}){2,3}\D?$")).unique()
     known = [each for each in shaped.to_pylist() if any(_date(each, order) for order in _FORMATS)]
     return pc.is_in(dates, pa.array(known, pa.string()))
 
@@ -95,8 +112,26 @@ def _local(column: pa.Array, zone: str) -> pa.Array:
     return column.cast(TIME, safe=False)
 
 
+def _parts(text: pa.Array) -> pa.StructArray:
+    """Each cell's date, and the parts of its clock. Common layouts need no respelling."""
+    usual = r"^(\d{1,4}[-/.]){2}\d{1,4}([ T][\d:]+( [AP]M)?)?$"
+    unusual = pc.match_substring_regex(text, usual).false_count
+    return pc.extract_regex(respelt(text, _RESPELLINGS) if unusual else text, _PARTS)
+
+
+def _formatted(text: pa.Array, layout: str, zone: str) -> pa.Array:
+    def parsed(cell: str) -> datetime | None:
+        try:
+            time = datetime.strptime(cell, layout)
+        except (ValueError, re.error):
+            return None
+        return time.astimezone(ZoneInfo(zone)).replace(tzinfo=None) if time.tzinfo else time
+
+    return pa.array(map(parsed, text.to_pylist()), TIME)
+
+
 def _dates(text: pa.Array) -> list[str]:
-    return list(pc.extract_regex(text, _PARTS).field("date").unique().drop_null().to_pylist())
+    return list(_parts(text).field("date").unique().drop_null().to_pylist())
 
 
 @lru_cache(maxsize=2**16)
@@ -115,7 +150,7 @@ def _date(text: str, order: DateOrder | None) -> date | None:
 
 
 def _written(text: pa.Array, zone: str, order: Callable[[], DateOrder | None]) -> pa.Array:
-    parts = pc.extract_regex(text, _PARTS)
+    parts = _parts(text)
     dates = parts.field("date").dictionary_encode()
     spelt = dates.dictionary.to_pylist()
     chosen = order() if any(re.match(r"\d\d?[-/.]\d", each) for each in spelt) else None
@@ -140,13 +175,17 @@ def _written(text: pa.Array, zone: str, order: Callable[[], DateOrder | None]) -
 
 
 def _counted(text: pa.Array, zone: str, order: Callable[[], DateOrder | None]) -> pa.Array:
-    """Unix seconds or milliseconds, and a spreadsheet's days if the pipeline file says so."""
+    """Unix time from seconds to nanoseconds, and a spreadsheet's days if the file says so."""
 
     def microseconds(pattern: str, factor: float) -> pa.Array:
         numbers = without(text, pc.invert(pc.match_substring_regex(text, pattern)))
         return pc.round(pc.multiply(numbers.cast(pa.float64()), factor)).cast(pa.int64())
 
-    unix = pc.coalesce(microseconds(r"^1\d{9}(\.\d+)?$", 1e6), microseconds(r"^1\d{12}$", 1e3))
+    units = (
+        (r"^1\d{9}(\.\d+)?$", 1e6),
+        *((rf"^1\d{{{n}}}$", 10.0 ** (15 - n)) for n in (12, 15, 18)),
+    )
+    unix = pc.coalesce(*(microseconds(*unit) for unit in units))
     times = _local(unix.cast(pa.timestamp("us", "UTC")), zone)
     serial = microseconds(r"^\d{5}(\.\d+)?$", _MICROSECONDS_A_DAY)
     if serial.null_count < len(serial) and order() == "spreadsheet":

@@ -3,4 +3,6 @@
 from typing import Literal
 
 ColumnType = Literal["number", "integer", "text", "time", "boolean"]
-DateOrder = Literal["day-first", "month-first", "year-first", "spreadsheet"]
+DATE_ORDERS = ("day-first", "month-first", "year-first", "spreadsheet")
+# One of DATE_ORDERS, or a format for `strptime`.
+DateOrder = str

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
@@ -23,6 +24,7 @@ from fsspec.utils import glob_translate
 
 from nbpipeline.errors import ConfigError, DataError, PassingError, PipelineError
 from nbpipeline.sources.filesystems import ListingError, filesystem_at
+from nbpipeline.sources.mailboxes import are_messages
 from nbpipeline.sources.patterns import any_day, days_in
 
 _NOT_DATA = {".crc", ".md", ".tmp", ".part", ".yaml", ".yml"}
@@ -53,7 +55,8 @@ _READ_AHEAD = 2**20
 class File:
     """One file. `partition` holds the columns that its folders give, as in `region=west/`.
 
-    `stamp` changes whenever the file does. It is empty if the file system cannot tell.
+    `stamp` changes whenever the file does. It is empty if the file system cannot tell. A folder
+    of messages is one table, so it stands here as one file, with the messages as its `members`.
     """
 
     filesystem: Any = field(compare=False, repr=False)
@@ -62,6 +65,7 @@ class File:
     size: int
     partition: tuple[tuple[str, str | None], ...] = ()
     stamp: str = ""
+    members: tuple["File", ...] = field(default=(), repr=False)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -151,11 +155,22 @@ def find(location: str) -> list[File]:
     # The start that the file system's own paths leave out, such as `s3://` or `sftp://host`.
     server = location.rpartition(path)[0] if "://" in location else ""
     with explained(shown(location)):
-        return [
+        files = [
             _file(filesystem, file, shown(server + file), details, root)
             for file, details in sorted(found.items())
             if details["size"] != 0 and _is_data(file.removeprefix(root))
         ]
+    if not are_messages([file.path for file in files], map(_start, files[:: len(files) // 5 + 1])):
+        return files
+    stamps = "\0".join(file.path + file.stamp for file in files).encode(errors="replace")
+    stamp = sha256(stamps).hexdigest() if all(file.stamp for file in files) else ""
+    size = sum(file.size for file in files)
+    return [File(filesystem, root, shown(location), size, (), stamp, tuple(files))]
+
+
+def _start(file: File) -> bytes:
+    with file.open() as stream:
+        return stream.read(2**14)
 
 
 def would_find(location: str, file: Path) -> bool:

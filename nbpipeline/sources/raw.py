@@ -1,19 +1,23 @@
 """A table as its file or database has it, before its columns are given types."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from nbpipeline.errors import DataError
 from nbpipeline.schema.cells import cell_text
+from nbpipeline.schema.guessing import Guess
 from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.limits import MOST_COLUMNS
 
 
 class RawTable(ABC):
     """An open file or query result. `found` holds the read options that were detected."""
+
+    # How to model each column, where the format itself fixes the columns.
+    kinds: Mapping[str, Guess] = {}
 
     def __init__(self, name: str, columns: Sequence[str], **found: Any) -> None:
         if len(columns) > MOST_COLUMNS:

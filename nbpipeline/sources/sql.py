@@ -10,11 +10,13 @@ import duckdb
 import pyarrow as pa
 
 from nbpipeline.errors import ConfigError, DataError, suggest
+from nbpipeline.sources.limits import MOST_EXPRESSION_DEPTH
 
 _LOCKED_DOWN: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "enable_external_access": False,
+    "max_expression_depth": MOST_EXPRESSION_DEPTH,
     "threads": 1,
 }
 _OTHER_ROWS = "reads other rows"
@@ -70,6 +72,11 @@ def parse(expression: str, key: str) -> Node:
     for query in (f"SELECT {expression}", f"SELECT ({expression}\n)"):
         ((text,),) = _connection().execute("SELECT json_serialize_sql(?)", [query]).fetchall()
         parsed = json.loads(text)
+        if "max_expression_depth" in parsed.get("error_message", ""):
+            raise ConfigError(
+                f"{key} nests over {MOST_EXPRESSION_DEPTH} operations, which is the limit. "
+                "Split it into several columns in derive."
+            )
         statements = parsed.get("statements", [])
         selected = statements[0]["node"].get("select_list", []) if len(statements) == 1 else []
         if len(selected) != 1:

@@ -66,3 +66,9 @@ def test_a_runs_day_is_the_last_that_ended_in_its_time_zone(tmp_path):
 def test_the_default_store_is_never_inside_the_dag_folder(tmp_path):
     (folder := tmp_path / "dags" / "pipelines").mkdir(parents=True)
     assert load(folder, MINIMAL).store_url == f"{tmp_path}/.nbpipeline/store/churn"
+
+
+def test_deep_nesting_is_refused_at_a_stated_limit(tmp_path):
+    (file := tmp_path / "a.yaml").write_text("name: " + "[" * 3000 + "]" * 3000)
+    with pytest.raises(ConfigError, match="nested more than 50 deep"):
+        load_pipeline(file)

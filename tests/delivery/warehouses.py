@@ -12,8 +12,8 @@ from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.core.learners.fitting import train
 from nbpipeline.core.model.decision import decide
 from nbpipeline.core.summary import Summary
-from nbpipeline.delivery.quoting import identifier
 from nbpipeline.delivery.sql import export_sql
+from nbpipeline.schema.names import identifier
 from nbpipeline.sources.columns import FILTERED, ID, LABEL, PROBLEM
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import read, read_table

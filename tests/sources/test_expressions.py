@@ -156,3 +156,13 @@ def test_nothing_needed_for_a_score_may_read_the_label(flights, keys):
 
 def test_one_of_several_inputs_of_the_target_may_be_a_feature(flights):
     assert rows_of(flights, "delay > eve", features={"eve": "number"})["eve"] == [10, 9, 1]
+
+
+def test_a_filter_of_400_terms_works_or_names_the_limit(tmp_path):
+    file = saved(tmp_path, "x,y\n1,a\n900,b\n")
+    either = " OR ".join(f"x = {n}" for n in range(400))
+    assert rows_of(file, filter=either, classes=("a", "b"))["__filtered"] == [False, True]
+    long_sum = " + ".join(["x"] * 240) + " < 1000"
+    assert rows_of(file, filter=long_sum, classes=("a", "b"))["__filtered"] == [False, True]
+    with pytest.raises(ConfigError, match="filter nests over 250 operations"):
+        rows_of(file, filter=" + ".join(["x"] * 400) + " > 0")

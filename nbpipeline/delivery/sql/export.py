@@ -9,12 +9,13 @@ from nbpipeline.core.model.terms.axes import Levels
 from nbpipeline.core.model.terms.table import TableTerm
 from nbpipeline.core.model.terms.words import WordsTerm
 from nbpipeline.core.settings import Decision
-from nbpipeline.delivery.quoting import identifier, table_name
+from nbpipeline.delivery.quoting import table_name
 from nbpipeline.delivery.sql.dialects import Dialect, clamped, dialect_named, number
 from nbpipeline.delivery.sql.evidence import Exportable, class_scores, total
 from nbpipeline.delivery.sql.inputs import read_inputs
 from nbpipeline.delivery.sql.layers import Layers
 from nbpipeline.errors import ConfigError
+from nbpipeline.schema.names import identifier
 
 MOST_VALUES = 2_000_000
 # PostgreSQL raises an error where exp() would give zero or infinity.

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nbpipeline.config.pipeline import Pipeline
-from nbpipeline.delivery.quoting import identifier
 from nbpipeline.delivery.sql import cells
 from nbpipeline.delivery.sql.dialects import DuckDB
 from nbpipeline.delivery.sql.layers import SOURCE, Layers
 from nbpipeline.delivery.sql.translation import Typed, UntranslatableError, translate
 from nbpipeline.errors import ConfigError
-from nbpipeline.schema.names import Names, loose
+from nbpipeline.schema.names import Names, identifier, loose
 from nbpipeline.schema.types import ColumnType
 from nbpipeline.sources.scope import Column, Computed, Scope, stored_in
 

@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nbpipeline.delivery.quoting import identifier
 from nbpipeline.delivery.sql.dialects import DOUBLE, Dialect
+from nbpipeline.schema.names import identifier
 from nbpipeline.sources.scope import Computed
 
 Node = dict[str, Any]

@@ -61,9 +61,10 @@ class Survey:
     def leaks(self) -> dict[str, str]:
         """The columns that are left out for giving the target away, each with the reason.
 
-        A file that lists its `features` has none: those are the user's choice.
+        A file that lists its `features` has none, since those are the user's choice. Nor has a
+        format that fixes its own columns: a message is written before anyone labels it.
         """
-        if self._given.features:
+        if self._given.features or self.sample.table.raw.kinds:
             return {}
         # Sorted text would only show that spam messages start alike.
         columns = {
@@ -105,7 +106,11 @@ class Survey:
         guesses = dict.fromkeys(self.sample.repeated, Guess("unusable", "several have this name"))
         for name, column in self._free_columns():
             cells = self.sample.batch[column] if isinstance(column, str) else rows.cells(column)
-            guesses[name] = guess(name, cells, rows.missing, types.get(loose(name)))
+            # A type describes the stored column, and not a derived one that replaces it.
+            declared = types.get(loose(name)) if isinstance(column, str) else None
+            guesses[name] = guess(name, cells, rows.missing, declared)
+            if name in (known := self.sample.table.raw.kinds) and guesses[name].kind != "unusable":
+                guesses[name] = known[name]
         return guesses
 
     def _free_columns(self) -> Iterator[tuple[str, Column]]:
@@ -147,6 +152,14 @@ class Survey:
     @cached_property
     def _usable(self) -> dict[str, Feature]:
         kinds = {name: each.kind for name, each in self.guesses.items()}
+        for name, each in self.guesses.items():
+            if each.kind == "unclear":
+                raise DataError(
+                    f"{self.sample.table.raw.name}, column {name!r} {each.note}. List words for "
+                    "no value in the source's missing (init: --missing), or clean the column in "
+                    f"derive. If it holds no quantity, set types: {{{name}: text}} under the "
+                    f"source (init: --type '{name}=text')."
+                )
         usable = [name for name, kind in kinds.items() if kind in get_args(Kind)]
         if not usable:
             why = "".join(f" {name}: {each.note}." for name, each in self.guesses.items())

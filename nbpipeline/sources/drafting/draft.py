@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 from typing import Any
-from zoneinfo import available_timezones
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,11 +15,18 @@ from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import ConfigError
 from nbpipeline.schema.cells import as_id
 from nbpipeline.schema.labels import class_of, is_missing, named_positive
+from nbpipeline.schema.names import identifier
 from nbpipeline.sources import files
 from nbpipeline.sources.drafting.completion import Survey
+from nbpipeline.sources.drafting.dating import (
+    TIME_COLUMN,
+    stated_zone,
+    suggested_time,
+    time_expression,
+    zone_note,
+)
 from nbpipeline.sources.drafting.document import Document, commented_out
 from nbpipeline.sources.reading import available_days
-from nbpipeline.sources.scope import Column
 
 
 def draft(data: str, target: str, *, out: Path, **keys: Any) -> str:
@@ -32,7 +38,7 @@ def draft(data: str, target: str, *, out: Path, **keys: Any) -> str:
 
 
 def given_pipeline(data: str, target: str, out: Path, keys: dict[str, Any]) -> Pipeline:
-    """The pipeline that holds only what the user said."""
+    """The pipeline that holds what the user said, and the columns that must be derived first."""
     if files.shown(data) != data:
         raise ConfigError("The URL holds a password or token. Give it through the environment.")
     given = {key: value for key, value in keys.items() if value is not None}
@@ -45,17 +51,18 @@ def given_pipeline(data: str, target: str, out: Path, keys: dict[str, Any]) -> P
         first = error.errors()[0]
         where = "".join(f"{key}: " for key in first["loc"][-1:])
         raise ConfigError(where + first["msg"].removeprefix("Value error, ")) from None
-    if pipeline.time and "timezone" not in given:
-        return pipeline.model_copy(update={"timezone": _stated_zone(pipeline, pipeline.time)})
-    return pipeline
-
-
-def _stated_zone(pipeline: Pipeline, time: str) -> str:
-    """The zone that the time column's own type names, or else UTC."""
-    sample = Survey(pipeline).sample
-    column = sample.table.scope.column(time, "the time")
-    zone = getattr(sample.batch[column].type, "tz", None) if isinstance(column, str) else None
-    return zone if zone in available_timezones() else "UTC"
+    survey = Survey(pipeline.model_copy(update={"time": None}), pipeline.start)
+    derive, update = dict(pipeline.derive), {}
+    if time := pipeline.time:
+        if expression := time_expression(time, survey.sample.table.scope):
+            derive[TIME_COLUMN], update["time"] = expression, TIME_COLUMN
+        elif "timezone" not in given:
+            update["timezone"] = stated_zone(survey.sample, time)
+    for name, each in survey.guesses.items():
+        if each.unit:
+            unit = each.unit.replace("'", "''")
+            derive[name] = f"replace({identifier(name)}, '{unit}', '')"
+    return pipeline.model_copy(update={"derive": derive, **update})
 
 
 class Draft:
@@ -118,22 +125,26 @@ class Draft:
             hints += commented_out({"id": ids[0]}, "to name each score, if unique within a day")
         if self._time:
             span = f"{self._days[0]} to {self._days[-1]}" if self._days else ""
-            section.add("time", self._time, span)
-            section.add("timezone", self._given.timezone, self._zone_note(self._time))
+            section.add(
+                "time", self._time if isinstance(self._time, str) else self._given.time, span
+            )
+            note = zone_note(self._rows.cells(self._time), self._given.timezone)
+            section.add("timezone", self._given.timezone, note)
         if self._given.dated:
             delay = f"{self._given.label_delay}d"
             section.add("label_delay", delay, "how long until a row's label is final")
             hints += commented_out({"window": "60d"}, "to learn from recent days only")
-        elif times := self._guessed("time"):
-            hints += commented_out({"time": times[0]}, "to learn from the past, day by day")
+        elif keys := suggested_time(self._survey.sample, self._guessed("time")):
+            hints += commented_out(keys, "to learn from the past, day by day")
         return section.text() + hints if section else hints
 
     def derive(self) -> str:
         derived, section = Document(self._given.derive), Document()
         for name, values in self._values.items():
             if pa.types.is_dictionary(values.type) and _mixes_case(values.dictionary):
-                quoted = '"' + name.replace('"', '""') + '"'
-                derived.add(name, f"lower({quoted})", "it spells values in several letter cases")
+                derived.add(
+                    name, f"lower({identifier(name)})", "it spells values in several letter cases"
+                )
         section.add("derive", derived)
         return section.text() if derived else ""
 
@@ -158,15 +169,6 @@ class Draft:
             pc.match_substring(self._rows.cells(name), ",").true_count for name in spelt
         )
         return marks.pop() if doubt and len(marks) == 1 else None
-
-    def _zone_note(self, time: Column) -> str:
-        if self._given.timezone == "UTC":
-            cells = self._rows.cells(time).cast(pa.string())
-            offsets = pc.extract_regex(cells, r":\d\d(?:\.\d+)? ?(?P<offset>[-+]\d\d:?\d\d)$")
-            for offset in offsets.drop_null().field("offset").unique().to_pylist():
-                if offset.strip("+-0:"):
-                    return f"CHECK: the times are at {offset}, so local days differ; name your zone"
-        return "where a day begins and ends"
 
     def _guessed(self, kind: str) -> list[str]:
         return [name for name, each in self._survey.guesses.items() if each.kind == kind]

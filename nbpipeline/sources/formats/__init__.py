@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError
 from nbpipeline.sources.files import File
+from nbpipeline.sources.mailboxes import MBOX_LINE
 from nbpipeline.sources.raw import RawTable
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -22,6 +23,9 @@ def open_file(file: File, reading: ReadOptions, expected: Collection[str]) -> It
 
     `expected` are names that the header should hold; they tell it from the titles above it.
     """
+    if file.members:
+        yield _mail(file, reading, expected)
+        return
     with file.open() as unpacked:
         stream = io.BufferedReader(unpacked)  # type: ignore[type-var]
         start = stream.peek(64).removeprefix(_BYTE_ORDER_MARK)
@@ -39,7 +43,15 @@ def open_file(file: File, reading: ReadOptions, expected: Collection[str]) -> It
             from nbpipeline.sources.formats.json_lines import JsonLinesTable
 
             yield JsonLinesTable(file.name, stream, reading)
+        elif MBOX_LINE.match(start) or file.name.lower().endswith(".eml"):
+            yield _mail(file, reading, expected)
         else:
             from nbpipeline.sources.formats.delimited import DelimitedTable
 
             yield DelimitedTable(file.name, stream, reading, expected)
+
+
+def _mail(file: File, reading: ReadOptions, expected: Collection[str]) -> RawTable:
+    from nbpipeline.sources.formats.mail import MailTable
+
+    return MailTable(file, reading, expected)

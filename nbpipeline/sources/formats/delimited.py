@@ -4,6 +4,7 @@ Arrow reads each block that is plain. A block with a ragged line, an odd quote o
 a cell goes to the `csv` module, which is slower but says on which line the trouble is.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import IO
@@ -14,18 +15,20 @@ from pyarrow import csv
 
 from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError
+from nbpipeline.sources.formats.body import body
 from nbpipeline.sources.formats.header import (
     TOP_ROWS,
     find_header,
+    likeliest_header,
     matches,
     usual_width,
-    without_padding,
 )
 from nbpipeline.sources.formats.lines import Lines, split_lines
 from nbpipeline.sources.formats.records import CsvDialect, Record
 from nbpipeline.sources.raw import RawTable, batch_of
 
 _SEPARATORS = "\t;|, "
+_MARKUP = re.compile(r"(?i)\s*<(!doctype|!--|\?xml|html|head|body|meta|style|table|div)\b")
 _SHOWN_CHARACTERS = 200
 
 
@@ -40,27 +43,36 @@ class DelimitedTable(RawTable):
                 f"{name} is not Parquet, Excel or text in a common encoding. If it is text, "
                 "set encoding to the one it was saved in."
             )
+        if _MARKUP.match("".join(top[:10])):
+            raise DataError(
+                f"{name} is a web page or an XML file (HTML, even if it is named .xls). Open it "
+                "in a spreadsheet program, and save it as .xlsx or CSV."
+            )
         self._dialect = _dialect_of(top, reading, expected)
         records = list(self._dialect.records(top, iter(self._lines)))
         header = find_header([record.cells for record in records], reading, expected, name)
-        body = records[header.body].line if header.body < len(records) else len(top)
-        self._top, self._lines_read = "".join(top[body:]), reading.skip + body
+        first = records[header.body].line if header.body < len(records) else len(top)
+        self._top, self._lines_read = "".join(top[first:]), reading.skip + first
+        self._header = header.cells
         super().__init__(
             name,
             header.names,
             separator=self._dialect.separator,
             encoding=self._lines.encoding,
             quotes=self._dialect.quotes,
-            header=header.named,
+            header=bool(header.cells),
         )
 
     def batches(
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
+        return body(self._all_batches(), self._header, self.name)
+
+    def _all_batches(self) -> Iterator[pa.RecordBatch]:
         blocks = self._lines.blocks()
         for block in chain([self._top + next(blocks, "")], blocks):
             batch = self._read_plain(block)
-            yield without_padding(self._read_line_by_line(block) if batch is None else batch)
+            yield self._read_line_by_line(block) if batch is None else batch
 
     def _read_plain(self, block: str) -> pa.RecordBatch | None:
         dialect, data = self._dialect, block.encode()
@@ -121,10 +133,10 @@ def _fit(separator: str, top: list[str], expected: Collection[str]) -> tuple[int
     rows = [record.cells for record in records if any(cell.strip() for cell in record.cells)]
     if not rows:
         return ()
+    rows = rows[likeliest_header(rows, expected) :]
     width = usual_width(rows)
     regular = sum(len(row) == width for row in rows) / len(rows)
-    full = [row for row in rows[:20] if 2 * len(row) > width]
-    names = max((matches(row, expected) for row in full), default=0)
+    names = matches(rows[0], expected)
     # Tabs are seldom there by chance, and spaces often are.
     rarity = {"\t": 2, " ": 0}.get(separator, 1)
     return regular >= 0.5, names, width > 1, regular >= 0.9, rarity, width

@@ -15,7 +15,10 @@ BLOCK = 2**22
 
 _TOP_CHARACTERS = 2**18
 _LEGACY = ["utf-16", "cp1252", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949"]
-_NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][@-\xff]*")
+# A word in another alphabet than the Latin. Single accents are too little to detect anything from.
+_NON_LATIN_WORD = re.compile(
+    rb"(?<![A-Za-z\x80-\xff])(?:[\xa1-\xff]{2}|[\x81-\xff][@-\xff][\x81-\xff][@-\xff])[@-\xff]*"
+)
 
 
 class Lines:
@@ -23,7 +26,7 @@ class Lines:
 
     def __init__(self, name: str, stream: IO[bytes], encoding: str | None) -> None:
         buffered = io.BufferedReader(stream, BLOCK)  # type: ignore[type-var]
-        self.encoding = encoding or _encoding_of(buffered.peek(BLOCK))
+        self.encoding = encoding or encoding_of(buffered.peek(BLOCK))
         self._name = name
         marked = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         self._text = io.TextIOWrapper(buffered, marked, newline="")
@@ -67,14 +70,13 @@ def split_lines(block: str) -> list[str]:
     return io.StringIO(block, newline="").readlines()
 
 
-def _encoding_of(start: bytes) -> str:
-    """UTF-8, or else the detector's guess from the words that are not ASCII, each shown once."""
+def encoding_of(start: bytes) -> str:
+    """UTF-8, or else the detector's guess from the distinct words. A whole table misleads it."""
     with suppress(UnicodeDecodeError):
         codecs.utf_8_decode(start, "strict", len(start) < BLOCK)
         return "utf-8"
     import chardet
 
-    words = b" ".join(dict.fromkeys(_NON_ASCII_WORD.findall(start)))
-    return codecs.lookup(
-        chardet.detect(words, include_encodings=_LEGACY)["encoding"] or "utf-8"
-    ).name
+    words = b" ".join(dict.fromkeys(_NON_LATIN_WORD.findall(start)))
+    found = chardet.detect(words, include_encodings=_LEGACY, empty_input_encoding="cp1252")
+    return codecs.lookup(found["encoding"] or "cp1252").name

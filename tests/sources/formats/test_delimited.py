@@ -70,9 +70,8 @@ def test_a_quote_that_hides_a_separator_is_a_problem_on_its_own_line(tmp_path):
     assert rows["__problem"][1].startswith("line 3 has a quote that is not closed")
 
 
-def test_a_row_of_totals_is_not_scored(tmp_path):
-    rows = rows_of(saved(tmp_path, "name,x,y\nAnn,1,a\nTotal,2,b\nTotal,3,\n"))
-    assert rows["__problem"] == [None, None, "a row of totals, not a row of data"]
+def test_a_closing_row_of_totals_is_no_row(tmp_path):
+    assert rows_of(saved(tmp_path, "name,x,y\nAnn,1,a\nTotal,2,b\nTotal,3,\n"))["x"] == [1, 2]
 
 
 @pytest.mark.parametrize("target", ["last", "3", "column_3"])

@@ -153,6 +153,7 @@ def test_headers_match_whatever_their_case_spacing_and_order(tmp_path):
         ("gbk", ["很快，好吃，味道足，量大", "送餐太慢了"]),
         ("cp1252", ["España", "Köln", "Besançon"]),
         ("gbk", ["是", "否"]),
+        ("cp1252", ["café", "Fernández"]),
         ("cp1252", ["Müller", "Basic"]),
         ("cp1252", ["£10 plan", "it’s €5"]),
         ("cp1251", ["Москва", "Казань", "Новосибирск"]),
