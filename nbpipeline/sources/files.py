@@ -20,6 +20,7 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import glob_translate
 
 from nbpipeline.errors import ConfigError, DataError, PassingError, PipelineError
@@ -208,7 +209,7 @@ def _entry(filesystem: Any, path: str) -> Any:
 
 
 def _file(filesystem: Any, path: str, name: str, details: Any, root: str) -> File:
-    if "file" in filesystem.protocol:
+    if isinstance(filesystem, LocalFileSystem):
         # Unlike the listing, this follows links. The change time also catches `cp -p`.
         status = Path(path).stat()
         version = f"{status.st_mtime_ns} {status.st_ctime_ns}"

@@ -155,6 +155,8 @@ def browser_page(airflow):
 def test_the_backfill_form_offers_the_days_that_were_chosen(airflow, zone):
     with logged_in(airflow, timezone_id=zone) as page:
         page.get_by_role("link", name="Models").wait_for()
+        sent = []
+        page.on("request", lambda request: "dry_run" in request.url and sent.append(request))
         page.goto(f"{airflow.url}/dags/idle")
         page.get_by_role("button", name="Trigger").first.click()
         page.get_by_text("Backfill", exact=True).last.click()
@@ -164,6 +166,7 @@ def test_the_backfill_form_offers_the_days_that_were_chosen(airflow, zone):
             page.get_by_text("Partition Range").click()
         days = page.get_by_role("cell").filter(has_text="2024-")
         expect(days).to_have_text(["2024-03-01", "2024-03-02", "2024-03-03"])
+        assert "T00:00" not in sent[-1].post_data_json["from_date"]
 
 
 def drawn(frame, title):

@@ -6,12 +6,14 @@ import time
 from contextlib import closing, suppress
 from urllib.parse import quote
 
+import fsspec
 import numpy as np
 import paramiko
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.http import HTTPFile
 
 from nbpipeline.errors import ConfigError, DataError, PassingError
 from nbpipeline.sources import files
@@ -59,6 +61,17 @@ def test_a_file_of_many_blocks_is_read_whole(root, tmp_path, write):
     values = np.random.default_rng(0).random(200_000)
     write(pa.table({"x": values, "y": values > 0.5}), tmp_path / "large")
     assert rows_of(f"{root}/large", features={"x": "number"})["x"] == values.tolist()
+
+
+@pytest.mark.services
+def test_a_signed_url_is_read_in_ranges(s3_url):
+    values, s3 = np.random.default_rng(0).random(400_000), fsspec.filesystem("s3")
+    with s3.open(f"{s3_url}/signed.parquet", "wb") as file:
+        pq.write_table(pa.table({"x": values, "y": values > 0.5}), file)
+    url = s3.url(f"{s3_url}/signed.parquet")
+    assert rows_of(url, features={"x": "number"})["x"] == values.tolist()
+    with files.find(url)[0].open() as stream:
+        assert isinstance(stream, HTTPFile)
 
 
 def test_a_web_server_need_not_tell_the_size(web, tmp_path):
