@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks.timing import median_seconds
 from nbpipeline.config import load_pipeline
-from nbpipeline.lifecycle import days
+from nbpipeline.lifecycle import running
 from nbpipeline.report.rendering import render_page
 from nbpipeline.report.run import Question, run_of
 from nbpipeline.report.status import history_of, status_of
@@ -39,7 +39,7 @@ def two_nights(folder, columns, store):
     file.write_text(f"{{{keys}}}")
     pipeline = load_pipeline(file)
     for day in (LAST - timedelta(days=1), LAST):
-        days.run_day(days.start(pipeline, day, now=NOW))
+        running.start(pipeline, day, now=NOW).all_stages()
     return pipeline
 
 

@@ -17,9 +17,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from nbpipeline.config import Pipeline
+from nbpipeline.config import Pipeline, ResolvedPipeline
+from nbpipeline.scoring.inputs import typed
 from nbpipeline.sources.drafting.completion import complete
-from nbpipeline.sources.reading import read
+from nbpipeline.sources.source_cells import Selection, read_cells
 
 FORMATS = {
     "parquet": (parquet.write_table, parquet.read_table),
@@ -39,7 +40,11 @@ def made_up(rows: int) -> pa.Table:
 
 
 def rows_read(pipeline: Pipeline) -> int:
-    return sum(map(len, read(pipeline, None, features=True, labels=True)))
+    batches, resolved = (
+        read_cells(pipeline, None, Selection(True, True)),
+        ResolvedPipeline.of(pipeline),
+    )
+    return sum(len(typed(cells, resolved, features=True, labels=True)) for cells in batches)
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

@@ -15,7 +15,7 @@ from time import perf_counter
 from benchmarks.pipelines import nth_day, pipeline_file
 from benchmarks.reference import reference_table
 from nbpipeline.config import load_pipeline
-from nbpipeline.lifecycle import days, shards
+from nbpipeline.lifecycle import running, shards
 
 SHARDED = ("ingest", "validate", "score")
 
@@ -30,9 +30,9 @@ def write_days(folder: Path, millions: int) -> None:
 
 
 def step(file: Path, day: int, stage: str, *, as_shard: bool) -> tuple[float, int]:
-    run = days.start(load_pipeline(file), nth_day(day), now=datetime.now(UTC))
+    run = running.start(load_pipeline(file), nth_day(day), now=datetime.now(UTC))
     began = perf_counter()
-    shards.work(run, stage, 0, 1) if as_shard else days.run_stage(run, stage)
+    shards.work(run, stage, 0, 1) if as_shard else run.stage(stage)
     return perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
@@ -52,10 +52,10 @@ def main(millions: int) -> None:
         folder = Path(name)
         apart(write_days, folder, millions)
         file = pipeline_file(folder, "large", "{day}", "id: id\nshards: 2\nstore: store\n")
-        for stage in days.STAGES:
+        for stage in running.STAGES:
             apart(step, file, 2, stage, as_shard=False)
         before = stored_bytes(folder / "store")
-        for stage in days.STAGES:
+        for stage in running.STAGES:
             for as_shard in (True, False) if stage in SHARDED else (False,):
                 seconds, peak = apart(step, file, 3, stage, as_shard=as_shard)
                 task = f"{stage}_shard" if as_shard else stage

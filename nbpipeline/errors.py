@@ -31,11 +31,8 @@ class StoreError(PipelineError):
 class DamagedFileError(StoreError):
     """A stored file is missing or no longer matches its checksum."""
 
-    def __init__(self, path: str, location: str) -> None:
-        super().__init__(
-            f"The stored file {location} is damaged or missing. Run its day again, which "
-            "rebuilds what can be rebuilt, or restore it from a backup."
-        )
+    def __init__(self, path: str, location: str, remedy: str) -> None:
+        super().__init__(f"The stored file {location} is damaged or missing. {remedy}.")
         self.path = path
 
 

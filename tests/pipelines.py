@@ -15,7 +15,7 @@ import yaml
 from nbpipeline import cli
 from nbpipeline.config import load_pipeline
 from nbpipeline.lifecycle.backfill import Backfill
-from nbpipeline.lifecycle.days import run_day, start
+from nbpipeline.lifecycle.running import start
 from nbpipeline.store import Store, history
 from nbpipeline.store.tables import published_scores
 
@@ -117,7 +117,7 @@ class Project:
         return start(self.pipeline, day(number), now=NOW, **options)
 
     def run(self, number, **options):
-        return run_day(self.start(number, **options))
+        return self.start(number, **options).all_stages()
 
     def backfill(self, numbers, **options):
         job = Backfill(self.pipeline, [day(number) for number in numbers], now=NOW, **options)

@@ -19,7 +19,7 @@ from nbpipeline.errors import DataError, DataNotReadyError, NoRowsError, Passing
 from nbpipeline.store.records import Stage
 
 if TYPE_CHECKING:
-    from nbpipeline.stages.run import Run
+    from nbpipeline.lifecycle.running import Run
 
 # A request lapses before the next night's run brings a newer candidate.
 APPROVAL_TIME = timedelta(hours=20)
@@ -60,7 +60,7 @@ class PipelineOperator(BaseOperator):
 
     @contextmanager
     def started(self, context: Context) -> Iterator[tuple[PipelineRun, "Run"]]:
-        from nbpipeline.lifecycle.days import start
+        from nbpipeline.lifecycle.running import start
 
         # Its import alone would put hundreds of lines in the task's log.
         logging.getLogger("great_expectations").setLevel(logging.WARNING)
@@ -77,7 +77,7 @@ class PipelineOperator(BaseOperator):
                     restate=bool(context["params"].get("restate")),
                     attempt=dag_run.run_id,
                 )
-                self.log.info("%s, %s: %s run", self.dag_id, run.day, run.mode)
+                self.log.info("%s, %s: %s run", self.dag_id, run.day, run.request.mode)
                 yield dag_run, run
         except Exception as error:
             context["ti"].xcom_push(alerts.CAUSE, alerts.cause_of(error))
@@ -92,13 +92,12 @@ class StageOperator(PipelineOperator):
         self.stage = stage
 
     def execute(self, context: Context) -> None:
-        from nbpipeline.lifecycle.days import run_stage
         from nbpipeline.lifecycle.headlines import headline
 
         with self.started(context) as (dag_run, run):
             if self.stage == "score":
                 _wait_for_first_model(run, context)
-            record = run_stage(run, self.stage)
+            record = run.stage(self.stage)
             for line in (*headline(record, self.stage), *_figures(run, self.stage)):
                 self.log.info("%s", line)
             if self.stage == "fit" and record.fitted:
@@ -107,7 +106,7 @@ class StageOperator(PipelineOperator):
             if self.stage == "score" and record.scored:
                 published = record.scored.outcome == "published"
                 _announce(self, context, run, record.scored.model if published else None)
-                if run.live:
+                if run.request.live:
                     alerts.alert_on_health(dag_run)
 
 
@@ -156,7 +155,7 @@ class PromotionOperator(PipelineOperator, ApprovalOperator):
     def execute(self, context: Context) -> None:
         with self.started(context) as (dag_run, run):
             fitted = run.record.fitted
-        if not (run.live and fitted and fitted.outcome == "awaiting approval"):
+        if not (run.request.live and fitted and fitted.outcome == "awaiting approval"):
             raise AirflowSkipException("No candidate awaits approval.")
         context["ti"].xcom_push("candidate", fitted.candidate)
         self.subject = f"Make {fitted.candidate} the live model of {self.dag_id}?"
@@ -246,6 +245,10 @@ def _announce(task: BaseOperator, context: Context, run: "Run", model: str | Non
         task.outlets = []
     for asset in task.outlets:
         event = context["outlet_events"][asset]
-        extra: dict[str, JsonValue] = {"day": str(run.day), "mode": run.mode, "model": model}
+        extra: dict[str, JsonValue] = {
+            "day": str(run.day),
+            "mode": run.request.mode,
+            "model": model,
+        }
         event.extra = extra
         event.add_partitions(str(run.day))

@@ -38,6 +38,6 @@ class PipelineRun:
         run = _DagRun.model_validate(context["dag_run"], from_attributes=True)
         day = day_of_run(pipeline, run.partition_key, run.logical_date, run.run_after)
         backfill = run.run_type == "backfill"
-        waits = not backfill and day >= pipeline.day_of(run.run_after)
+        waits = not backfill and day >= pipeline.calendar.last_ended(run.run_after)
         wait_until = (run.start_date or run.run_after) + pipeline.wait if waits else None
         return cls(pipeline, run.run_id, day, backfill, wait_until)

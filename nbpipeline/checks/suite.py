@@ -122,8 +122,7 @@ def _past_tolerance(
     pipeline: Pipeline, account: Account, findings: list[Finding], noun: str
 ) -> str | None:
     tolerance, checked = pipeline.checks.tolerance, account.accepted + account.quarantined
-    # One bad row is 2% of a 50-row day, yet no sign that the feed is broken.
-    allowed = max(math.floor(round(tolerance * checked, 6)), 1) if tolerance else 0
+    allowed = pipeline.checks.allowed(checked)
     if not account.quarantined or (account.accepted and account.quarantined <= allowed):
         return None
     causes = "; ".join(

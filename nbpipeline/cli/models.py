@@ -91,7 +91,7 @@ def promote(
     from nbpipeline.store import models as stored
 
     pipeline, store = opened(file)
-    chosen = promotion.require_usable(pipeline, store, stored.known(store, version))
+    chosen = promotion.require_usable(store, stored.known(store, version))
     day = promotion.next_day(pipeline, store, now())
     promotion.promote(store, version, day=day, now=now(), by=getpass.getuser())
     say(f"{version} is live from {day}.")
@@ -113,7 +113,7 @@ def rollback(
         promotion.lift(store, day=day, now=now(), by=user)
         say("The hold is lifted. The next candidate that passes the gate goes live.")
         return
-    version = promotion.roll_back(pipeline, store, day=day, now=now(), by=user)
+    version = promotion.roll_back(store, day=day, now=now(), by=user)
     say(f"{version} is live from {day}, and stays until: nbpipeline rollback {file} --lift")
 
 
@@ -122,17 +122,18 @@ def compare(file: File) -> None:
     from nbpipeline.cli.running import newest_day
     from nbpipeline.cli.terminal import errors, figure, say, table
     from nbpipeline.estimators.compare import compare as cross_validate
-    from nbpipeline.lifecycle.days import start
     from nbpipeline.lifecycle.on_demand import labelled_rows
+    from nbpipeline.lifecycle.running import start
     from nbpipeline.sources.columns import DAY, LABEL, WEIGHT
 
     pipeline, store = opened(file)
     run = start(pipeline, newest_day(pipeline, store), now=now())
     with errors.status("Comparing"):
-        rows = labelled_rows(run, COMPARED_ROWS)
+        rows = labelled_rows(run.space, run.request, COMPARED_ROWS)
         order = rows[DAY].to_numpy() if pipeline.dated else None
         weights = rows[WEIGHT].to_numpy() if pipeline.weight else None
-        results = cross_validate(rows, rows[LABEL], run.pipeline.recipe, order, weights=weights)
+        recipe = run.space.pipeline.recipe
+        results = cross_validate(rows, rows[LABEL], recipe, order, weights=weights)
     say(f"{len(rows):,} rows, in {'time-ordered' if pipeline.dated else 'shuffled'} folds", "bold")
     table(
         ("Method", "ROC AUC", "Log loss", "Accuracy", ""),
@@ -159,10 +160,10 @@ def export(
 ) -> None:
     """Print the live model as one SQL SELECT."""
     from nbpipeline.delivery.sql import export_sql
-    from nbpipeline.stages.scoring import Scorer
+    from nbpipeline.lifecycle.on_demand import live_scorer
 
     pipeline, store = opened(file, out)
-    scorer = Scorer.live(pipeline, store)
+    scorer = live_scorer(pipeline, store)
     text = export_sql(scorer.model, scorer.pipeline, sql, table or pipeline.name)
     write_text(out, text) if out else print(text)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from nbpipeline.cli.terminal import figure, labelled, near, say, table
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Quality
-from nbpipeline.lifecycle.days import STAGES
 from nbpipeline.lifecycle.headlines import by_class, headline, span
+from nbpipeline.lifecycle.running import STAGES
 from nbpipeline.report.health import run_verdict
 from nbpipeline.store import Store, history, models
 from nbpipeline.store.records import DayQuality, ModelVersion, RunRecord, Stage
@@ -41,7 +41,9 @@ def show_outcome(pipeline: Pipeline, store: Store, record: RunRecord) -> None:
     if not (record.scored and record.scored.model):
         return
     version = models.version(store, record.scored.model)
-    _show_quality(version)
+    # An older model's own test says nothing about the snapshot that it has just scored.
+    own = store.find(history.quality_path(record.day), DayQuality)
+    _show_quality(own.quality if own and own.held_out else version.quality)
     _show_terms(version)
     published = history.publication(store, record.day)
     assert published
@@ -55,8 +57,7 @@ def show_outcome(pipeline: Pipeline, store: Store, record: RunRecord) -> None:
     labelled("Scores", near(store.location(history.scores_path(record.day))))
 
 
-def _show_quality(version: ModelVersion) -> None:
-    quality = version.quality
+def _show_quality(quality: Quality) -> None:
     say(f"\nOn {quality.rows:,.0f} held-out rows", "bold")
     rows = [
         ("ROC AUC", figure(quality.auc), "0.500"),

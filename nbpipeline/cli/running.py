@@ -1,4 +1,4 @@
-"""The commands that draft a pipeline and run its days."""
+"""The commands that run a pipeline's days."""
 
 from datetime import date
 from typing import TYPE_CHECKING, Annotated
@@ -33,13 +33,13 @@ def run(
     """Run the six stages for one day, without Airflow."""
     from nbpipeline.cli.results import show_outcome, show_stage
     from nbpipeline.cli.terminal import console, say
-    from nbpipeline.lifecycle.days import run_day, start
+    from nbpipeline.lifecycle.running import start
     from nbpipeline.store import history
 
     pipeline, store = opened(file)
     day = day or newest_day(pipeline, store)
     current = start(pipeline, day, now=now(), overwrite=overwrite)
-    replay = "" if current.live else " (a replay, since a newer day has had its live run)"
+    replay = "" if current.request.live else " (a replay, since a newer day has had its live run)"
     say(f"{pipeline.name}, {day}{replay}", "bold")
     if pipeline.dated and history.publication(store, day):
         say("The day's rows stay as first read. If they have changed, `restate` it first.", "dim")
@@ -52,7 +52,7 @@ def run(
         spinner.update(stage)
 
     with console.status("") as spinner:
-        record = run_day(current, begin)
+        record = current.all_stages(begin)
     if record.scored and record.scored.outcome == "no model":
         raise NoModelError(f"No model could have scored {day}. {record.scored.reason}")
     show_stage(record, "score")
@@ -62,14 +62,14 @@ def run(
 def newest_day(pipeline: "Pipeline", store: "Store") -> date:
     """Yesterday, as in Airflow; or the last day of a source that ends before it."""
     from nbpipeline.cli.terminal import say
+    from nbpipeline.days.inference import resolve
     from nbpipeline.sources.reading import available_days
-    from nbpipeline.stages.inference import completed
     from nbpipeline.store import history
 
-    yesterday = pipeline.day_of(now())
+    yesterday = pipeline.calendar.last_ended(now())
     if not pipeline.dated:
         return max(yesterday, history.newest_live_day(store) or yesterday)
-    days = available_days(completed(pipeline, store, yesterday)) or ()
+    days = available_days(resolve(pipeline, store, yesterday)) or ()
     newest = max((day for day in days if day <= yesterday), default=yesterday)
     # Once a pipeline runs nightly, a missing day is a fault and must not pass for a success.
     ran = history.newest_live_day(store)
@@ -134,15 +134,18 @@ def restate(
     drop_missing: Annotated[
         bool, typer.Option("--drop-missing", help="Stop using the days that the source has lost.")
     ] = False,
+    complete: Annotated[
+        bool, typer.Option("--complete", help="Take the days' labels as whole, however few.")
+    ] = False,
 ) -> None:
     """Read late or corrected days again, and list the scores that this makes stale."""
     from itertools import groupby
 
     from nbpipeline.cli.terminal import labelled, say
+    from nbpipeline.days.restating import confirm_labels, restate_days
     from nbpipeline.lifecycle.backfill import days_between
-    from nbpipeline.lifecycle.days import start
     from nbpipeline.lifecycle.headlines import span
-    from nbpipeline.stages import ingest
+    from nbpipeline.lifecycle.running import start
     from nbpipeline.store import history
 
     def runs(days: list[date]) -> list[list[date]]:
@@ -156,9 +159,12 @@ def restate(
     if not pipeline.dated:
         raise ConfigError(f"{file} is a snapshot, which every run reads afresh. Use `run`.")
     days = days_between(first, last or first)
-    current = start(pipeline, days[-1], now=now(), backfill=True)
-    changed, missing = ingest.restate(current, days, drop_missing=drop_missing)
+    space = start(pipeline, days[-1], now=now(), backfill=True).space
+    changed, missing = map(sorted, restate_days(space, days, drop_missing=drop_missing))
     labelled("Restated", spans(changed) or "Nothing has changed.")
+    if complete:
+        confirm_labels(space, days)
+        labelled("Complete", f"The labels of {span(days)} will be learnt from as they are.")
     if missing:
         kept = "What was stored stays in use, unless you pass --drop-missing."
         labelled("Missing", f"{spans(missing)}: no longer in the source. {kept}", "yellow")

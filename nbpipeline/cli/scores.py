@@ -19,22 +19,28 @@ def score(
     from nbpipeline.cli.results import show_oddities
     from nbpipeline.cli.terminal import labelled, say
     from nbpipeline.core.model import sum_odd_values
+    from nbpipeline.delivery.files import write_table
     from nbpipeline.lifecycle.headlines import account_line
-    from nbpipeline.lifecycle.on_demand import TableScoring
+    from nbpipeline.lifecycle.on_demand import live_scorer
+    from nbpipeline.scoring.tables import TableScoring
     from nbpipeline.sources.files import would_find
+    from nbpipeline.sources.reading import read_table
 
     if would_find(data, out):
         raise ConfigError(
             f"The scores would be written into {data} itself. Name another file with -o."
         )
     quarantine = out.with_name(f"{out.stem}.quarantine.csv")
-    scoring = TableScoring(opened(file, out)[0], data)
+    scorer = live_scorer(*opened(file, out))
+    scoring = TableScoring(scorer, lambda: read_table(scorer.pipeline, data), data)
     try:
-        say(account_line(scoring.write(out, quarantine)))
+        write_table(scoring.scores(), out)
+        say(account_line(scoring.account))
     finally:
         if scoring.rejected:
+            write_table(scoring.rejected, quarantine)
             labelled("Bad rows", str(quarantine), "yellow")
-    show_oddities(sum_odd_values(scoring.oddities))
+    show_oddities(sum_odd_values(scoring.odd_values))
     labelled("Scores", str(out))
 
 
@@ -69,9 +75,9 @@ def explain(
 ) -> None:
     """Show the terms that add up to one row's score."""
     from nbpipeline.cli.terminal import say, table
-    from nbpipeline.store.lookup import scored_row
+    from nbpipeline.days.lookup import scored_row
 
-    row = scored_row(opened(file)[1], id, day)
+    row = scored_row(*opened(file), id, day)
     explanation = row.model.explain(row.features)
     lines = [
         ("Before any evidence", explanation.prior[0]),

@@ -2,5 +2,6 @@
 
 from nbpipeline.config.loading import load_pipeline
 from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.config.resolved import ResolvedPipeline
 
-__all__ = ["Pipeline", "load_pipeline"]
+__all__ = ["Pipeline", "ResolvedPipeline", "load_pipeline"]

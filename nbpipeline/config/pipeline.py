@@ -1,7 +1,7 @@
 """The keys of a pipeline file."""
 
 import os
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from nbpipeline.config.alerts import Alerts
+from nbpipeline.config.calendar import Calendar, SnapshotCalendar
 from nbpipeline.config.checks import Checks
 from nbpipeline.config.source import LabelSource, Output, Source
 from nbpipeline.config.spans import Days, Span
@@ -40,6 +41,8 @@ class Gate(Settings):
 
 
 class Pipeline(Settings):
+    """A pipeline file as it is written. `ResolvedPipeline` has what it leaves out."""
+
     name: Label
     source: Source
     target: Label
@@ -112,6 +115,8 @@ class Pipeline(Settings):
                 raise ValueError(f"{key} needs days. Name the date column in time, or drop {key}.")
         if self.window is not None and self.window < 2:
             raise ValueError("window needs at least 2d: a day to learn from and one to test on.")
+        if self.labels and self.labels.known_at and not self.dated:
+            raise ValueError("labels.known_at needs days. Name the rows' date column in time.")
         if self.labels and not self.id:
             raise ValueError("labels are joined by id. Name the id column in id.")
         if self.target.casefold() in {name.casefold() for name in self.features or ()}:
@@ -168,6 +173,8 @@ class Pipeline(Settings):
             balance=self.balance,
         )
 
-    def day_of(self, moment: datetime) -> date:
-        """The day that a run started at `moment` works on: the last one that has ended."""
-        return moment.astimezone(ZoneInfo(self.timezone)).date() - timedelta(days=1)
+    @property
+    def calendar(self) -> Calendar:
+        if not self.dated:
+            return SnapshotCalendar(self.timezone)
+        return Calendar(self.timezone, self.label_delay, self.window, self.start)

@@ -100,9 +100,10 @@ class Source(ReadOptions, Database):
 
 
 class LabelSource(Source):
-    """`default` labels the ids that the source does not list, such as payments never disputed."""
-
+    # The label of the ids that the source does not list, such as payments never disputed.
     default: Label | None = None
+    # The column that says when each label became known.
+    known_at: Label | None = None
 
 
 class Output(Database):

@@ -4,8 +4,6 @@ from datetime import date, datetime, timedelta
 
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError
-from nbpipeline.stages.inference import completed
-from nbpipeline.stages.scoring import Scorer
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.records import LedgerEntry, ModelVersion
 
@@ -13,13 +11,12 @@ from nbpipeline.store.records import LedgerEntry, ModelVersion
 def next_day(pipeline: Pipeline, store: Store, now: datetime) -> date:
     """The first day that a change made now will score."""
     newest = history.newest_live_day(store)
-    return newest + timedelta(days=1) if newest else pipeline.day_of(now)
+    return newest + timedelta(days=1) if newest else pipeline.calendar.last_ended(now)
 
 
-def require_usable(pipeline: Pipeline, store: Store, name: str) -> ModelVersion:
-    """Refuses a version that could not score tonight's rows."""
+def require_usable(store: Store, name: str) -> ModelVersion:
+    """Refuses a version whose model file is damaged. Any other can score, with its own inputs."""
     version = models.version(store, name)
-    Scorer(completed(pipeline, store), store, version)
     models.load_file(store, version.model)
     return version
 
@@ -71,7 +68,7 @@ def _answer(store: Store, version: ModelVersion, outcome: str, reason: str) -> N
         )
 
 
-def roll_back(pipeline: Pipeline, store: Store, *, day: date, now: datetime, by: str) -> str:
+def roll_back(store: Store, *, day: date, now: datetime, by: str) -> str:
     """Returns to the model that was live before this one, and holds it there."""
 
     def next_entry(head: LedgerEntry | None) -> LedgerEntry:
@@ -81,7 +78,7 @@ def roll_back(pipeline: Pipeline, store: Store, *, day: date, now: datetime, by:
                 "No earlier model was live, so there is none to roll back to. "
                 "List the versions with `nbpipeline models`, and `promote` one."
             )
-        require_usable(pipeline, store, succession[-2])
+        require_usable(store, succession[-2])
         return LedgerEntry(
             action="rollback",
             version=succession[-1],

@@ -12,7 +12,7 @@ from nbpipeline.store.store import files_named_in
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 # The steps whose results later nights build on.
-_WINDOW_STEPS = ("trainingday-", "inspected-", "block-")
+_WINDOW_STEPS = ("trainingday-", "checkedpart-", "repeatedids-", "mergedblock-")
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
                 doomed += [*paths, f"quarantine/{day}.parquet"]
                 continue
             for revision in log.every(store, day):
-                needed_files.update(part.file for part in revision.parts)
-                needed_files.add(revision.repeated_ids or "")
+                needed_files.update(revision.files)
 
     for day, path in _files_before(store, "steps", before):
         if day in window and path.rpartition("/")[2].startswith(_WINDOW_STEPS):
@@ -76,9 +75,7 @@ class _Window:
     def __init__(self, pipeline: Pipeline, store: Store, newest: date) -> None:
         live = ledger.live(store)
         self._learnt = set(models.version(store, live).learnt) if live else set()
-        self._first = date.min if pipeline.dated else newest
-        if pipeline.window:
-            self._first = newest - timedelta(days=pipeline.label_delay + pipeline.window)
+        self._first = pipeline.calendar.window_start(newest) or date.min
 
     def __contains__(self, day: date) -> bool:
         return day >= self._first or day in self._learnt

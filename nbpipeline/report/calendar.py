@@ -1,10 +1,11 @@
 """What became of each day."""
 
 from calendar import Calendar
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, timedelta
+from collections.abc import Iterable, Sequence
+from datetime import date
 from typing import Literal
 
+from nbpipeline.config.calendar import days_from
 from nbpipeline.report import health
 from nbpipeline.store import Store, history
 from nbpipeline.store.records import Publication
@@ -27,12 +28,8 @@ def day_states(
             states[day] = "failed" if record is None or record.failure else "unscored"
     if not states:
         return {}
-    days = days_between(max(since, min(run_days | states.keys())), max(*states, due or since))
+    days = days_from(max(since, min(run_days | states.keys())), max(*states, due or since))
     return {day: states.get(day, "missing") for day in days}
-
-
-def days_between(first: date, last: date) -> Iterator[date]:
-    return (first + timedelta(days=offset) for offset in range((last - first).days + 1))
 
 
 def months(states: dict[date, State]) -> dict[date, list[date | None]]:

@@ -7,7 +7,7 @@ part follows from the row counts; the second is whatever spread the earlier days
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from nbpipeline.core.results import Quality
 
@@ -89,6 +89,18 @@ def find_decline(qualities: Sequence[Quality]) -> Decline | None:
         and sum(map(_rare_rows, days[-recent:])) >= FEWEST_RARE_ROWS
     )
     return next(filter(None, declines), None)
+
+
+def has_collapsed(day: Quality, tested: Quality) -> bool:
+    """Whether a day shows less than half of the AUC above chance that the model was tested at.
+
+    It needs no earlier days, so it also speaks on a pipeline's second night.
+    """
+    if day.auc is None or tested.auc is None or _rare_rows(day) < FEWEST_RARE_ROWS:
+        return False
+    noise = sqrt(_auc_variance(day, day.auc) + _auc_variance(tested, tested.auc))
+    beyond_noise = tested.auc - day.auc > -NormalDist().inv_cdf(FALSE_ALARM) * noise
+    return beyond_noise and day.auc - 0.5 < (tested.auc - 0.5) / 2
 
 
 def _compare(measure: Measure, earlier: list[Quality], recent: list[Quality]) -> Decline | None:

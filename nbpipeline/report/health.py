@@ -9,30 +9,16 @@ from croniter import croniter
 
 from nbpipeline.config import Pipeline
 from nbpipeline.report import wording
-from nbpipeline.report.decline import find_decline
-from nbpipeline.store import Store, history, models
-from nbpipeline.store.records import DayQuality, Publication, RunRecord
+from nbpipeline.report.decline import FEWEST_EARLIER_DAYS, find_decline, has_collapsed
+from nbpipeline.store import Store, history, ledger, models
+from nbpipeline.store.records import Alert, DayQuality, Publication, Revision, RunRecord
+from nbpipeline.store.revisions import ROWS
 
 Level = Literal["bad", "warning", "none", "good"]
-Kind = Literal[
-    "failed run",
-    "missed deadline",
-    "drift",
-    "falling quality",
-    "stale model",
-    "stuck labels",
-    "too good",
-]
 
 QUALITY_SPAN = timedelta(weeks=9)
 NAMED_COLUMNS = 5
 TOO_GOOD_AUC = 0.999
-
-
-@dataclass(frozen=True)
-class Alert:
-    kind: Kind
-    message: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +42,7 @@ def run_verdict(pipeline: Pipeline, store: Store, record: RunRecord) -> Verdict:
     """The verdict on the day's published scores, in the light of one run for that day."""
     day, published = wording.day(record.day), history.publication(store, record.day)
     found = _failure(record)
-    notes = _notes(record)
+    notes = _notes(store, record)
     if published is None:
         if found:
             return Verdict("bad", f"There are no scores for {day}", found, notes)
@@ -83,8 +69,8 @@ def current_verdict(pipeline: Pipeline, store: Store, now: datetime) -> Verdict:
     if due is None or due < waiting_since:
         return verdict
     late = Alert(
-        "missed deadline",
-        f"No run for {wording.day(due)} finished by its deadline. "
+        kind="missed deadline",
+        message=f"No run for {wording.day(due)} finished by its deadline. "
         "See whether the DAG is paused, or a task is stuck or waiting for data.",
     )
     headline = f"The scores for {wording.day(due)} are overdue"
@@ -113,7 +99,9 @@ def due_day(pipeline: Pipeline, now: datetime) -> date | None:
     if not pipeline.schedule or not croniter.is_valid(pipeline.schedule):
         return None
     latest_start = (now - pipeline.alerts.deadline).astimezone(ZoneInfo(pipeline.timezone))
-    return pipeline.day_of(croniter(pipeline.schedule, latest_start).get_prev(datetime))
+    return pipeline.calendar.last_ended(
+        croniter(pipeline.schedule, latest_start).get_prev(datetime)
+    )
 
 
 def honest_qualities(store: Store, since: date) -> list[DayQuality]:
@@ -124,10 +112,14 @@ def honest_qualities(store: Store, since: date) -> list[DayQuality]:
 def _failure(record: RunRecord) -> tuple[Alert, ...]:
     if not record.failure:
         return ()
-    return (Alert("failed run", f"{record.failure.stage} failed: {record.failure.message}"),)
+    return (
+        Alert(
+            kind="failed run", message=f"{record.failure.stage} failed: {record.failure.message}"
+        ),
+    )
 
 
-def _notes(record: RunRecord) -> tuple[str, ...]:
+def _notes(store: Store, record: RunRecord) -> tuple[str, ...]:
     notes = []
     validated = record.validated
     if validated and not validated.refusal and (account := validated.account).quarantined:
@@ -135,8 +127,14 @@ def _notes(record: RunRecord) -> tuple[str, ...]:
             f"Quarantined: {wording.count(account.quarantined)} of "
             f"{wording.counted(account.read, 'row')}."
         )
-    if record.fitted and record.fitted.outcome not in ("promoted", "unchanged", "replayed"):
-        notes.append(f"No new model ({record.fitted.outcome}). {record.fitted.reason}")
+    fitted, head = record.fitted, ledger.newest(store)
+    if fitted and fitted.outcome not in ("promoted", "unchanged", "replayed"):
+        # What the gate said may have been overtaken by a promotion or a lift since.
+        overtaken = head and head.by != ledger.BY_THE_GATE and head.action in ("promote", "lift")
+        if head and overtaken and head.day > record.day:
+            notes.append(f"No new model that night ({fitted.outcome}). Since then: {head.reason}")
+        else:
+            notes.append(f"No new model ({fitted.outcome}). {fitted.reason}")
     if record.scored and record.scored.outcome != "published":
         notes.append(record.scored.reason)
     return tuple(notes)
@@ -146,13 +144,73 @@ def _doubts(
     pipeline: Pipeline, store: Store, record: RunRecord, published: Publication
 ) -> list[Alert]:
     found = (
+        _withdrawn(pipeline, store, published),
+        _missing_columns(published),
         _drift(published),
-        _falling_quality(pipeline, store, record.day),
+        _own_quality(store, published) or _falling_quality(pipeline, store, record.day),
         _stale_model(pipeline, store, record, published),
-        _stuck_labels(record),
+        *_of_the_inputs(store, record),
         _too_good(pipeline, store, published),
     )
     return [alert for alert in found if alert]
+
+
+def _withdrawn(pipeline: Pipeline, store: Store, published: Publication) -> Alert | None:
+    """The ledger is asked each time, so a rollback shows at once, and so does its undoing."""
+    if not (entry := ledger.withdrawal(store, published.model)):
+        return None
+    day = published.day
+    rescore = f"nbpipeline run {pipeline.file.name} --day {day}"
+    if day != history.newest_live_day(store):
+        rescore = (
+            f"nbpipeline backfill {pipeline.file.name} --from {day} --to {day} "
+            f"--model {entry.live} --overwrite"
+        )
+    message = f"These scores are by {published.model}, and {entry.reason} To score anew: {rescore}"
+    return Alert(kind="withdrawn model", message=message)
+
+
+def _missing_columns(published: Publication) -> Alert | None:
+    if not published.absent:
+        return None
+    return Alert(
+        kind="missing column",
+        message=f"Model {published.model} reads {', '.join(published.absent)}, which the source "
+        "did not have for this day, so it scored without. Restore that and restate the day, or "
+        "promote a model that does not need it.",
+    )
+
+
+def _of_the_inputs(store: Store, record: RunRecord) -> list[Alert]:
+    """What `ingest` and `validate` found, unless the rows in question have been restated since."""
+    found = [alert for one in (record.ingested, record.validated) if one for alert in one.alerts]
+
+    def restated(path: str) -> bool:
+        then = store.read(path, Revision)
+        now = ROWS.newest(store, then.day)
+        return now is None or now.content != then.content
+
+    return [alert for alert in found if not (alert.rows and restated(alert.rows))]
+
+
+def _own_quality(store: Store, published: Publication) -> Alert | None:
+    """The day's own figure, once it has one, against what the model showed in its test."""
+    own = store.find(history.quality_path(published.day), DayQuality)
+    if not own or own.in_sample or own.model != published.model:
+        return None
+    return _collapse(store, own)
+
+
+def _collapse(store: Store, day: DayQuality) -> Alert | None:
+    tested = models.version(store, day.model).quality
+    if not has_collapsed(day.quality, tested):
+        return None
+    return Alert(
+        kind="falling quality",
+        message=f"AUC was {wording.decimal(day.quality.auc)} on the labelled rows of "
+        f"{wording.day(day.day)}, against {wording.decimal(tested.auc)} when the model was "
+        "tested. Check that the columns and the labels still belong to the same rows.",
+    )
 
 
 def _drift(published: Publication) -> Alert | None:
@@ -164,20 +222,21 @@ def _drift(published: Publication) -> Alert | None:
     sentences = [drift.description for drift in drifted[:NAMED_COLUMNS]]
     if rest := len(drifted[NAMED_COLUMNS:]):
         sentences.append(f"The run's page lists {rest} more.")
-    return Alert("drift", " ".join(sentences))
+    return Alert(kind="drift", message=" ".join(sentences))
 
 
 def _falling_quality(pipeline: Pipeline, store: Store, day: date) -> Alert | None:
-    # A dated day's labels arrive with a later run; a snapshot is tested by its own.
-    matured = day - timedelta(days=1 + pipeline.label_delay if pipeline.dated else 0)
+    matured = pipeline.calendar.last_mature(day)
     days = [one for one in honest_qualities(store, matured - QUALITY_SPAN) if one.day <= matured]
+    if days and len(days) <= FEWEST_EARLIER_DAYS and days[-1].day == matured:
+        return _collapse(store, days[-1])
     if not (decline := find_decline([one.quality for one in days])):
         return None
     last = wording.day(days[-1].day)
     when = f"on {last}" if decline.days == 1 else f"over the {decline.days} labelled days to {last}"
     return Alert(
-        "falling quality",
-        f"{decline.measure} was {wording.decimal(decline.recent)} {when}, against a usual "
+        kind="falling quality",
+        message=f"{decline.measure} was {wording.decimal(decline.recent)} {when}, against a usual "
         f"{wording.decimal(decline.usual)}. The fall is beyond the usual swing from day to day.",
     )
 
@@ -190,18 +249,10 @@ def _stale_model(
         return None
     why = f" {record.fitted.reason}" if record.fitted else ""
     return Alert(
-        "stale model",
-        f"Model {published.model} is {wording.counted(age, 'day')} old; "
+        kind="stale model",
+        message=f"Model {published.model} is {wording.counted(age, 'day')} old; "
         f"alerts.stale_after allows {pipeline.alerts.stale_after}.{why}",
     )
-
-
-def _stuck_labels(record: RunRecord) -> Alert | None:
-    window = record.validated.window if record.validated else ()
-    if not (window and window[-1].labels_stuck):
-        return None
-    newest = window[-1]
-    return Alert("stuck labels", f"{wording.day(newest.day)} is left out. {newest.refusal}")
 
 
 def _too_good(pipeline: Pipeline, store: Store, published: Publication) -> Alert | None:
@@ -210,7 +261,7 @@ def _too_good(pipeline: Pipeline, store: Store, published: Publication) -> Alert
     if pipeline.features or (version.quality.auc or 0) < TOO_GOOD_AUC:
         return None
     return Alert(
-        "too good",
-        f"The AUC is {wording.decimal(version.quality.auc)}, so {version.terms[0].name} may give "
-        "the target away. List the columns that are known in advance under features.",
+        kind="too good",
+        message=f"The AUC is {wording.decimal(version.quality.auc)}, so {version.terms[0].name} "
+        "may give the target away. List the columns that are known in advance under features.",
     )

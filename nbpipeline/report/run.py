@@ -11,7 +11,7 @@ from nbpipeline.report import diagnostics, health, trends
 from nbpipeline.report.charts import Chart
 from nbpipeline.report.waterfall import Waterfall, look_up
 from nbpipeline.store import Store, history, models
-from nbpipeline.store.records import Mode, ModelVersion, Publication, RunRecord, TransformChoice
+from nbpipeline.store.records import ColumnTransform, Mode, ModelVersion, Publication, RunRecord
 
 PLOTTED_COLUMNS = 6
 
@@ -35,8 +35,8 @@ class Run:
     drift: list[Drift]
     model: ModelVersion | None
     curves: list[Chart]
-    choices: list[TransformChoice]
-    plots: list[tuple[TransformChoice, Chart, Chart | None]]
+    choices: list[ColumnTransform]
+    plots: list[tuple[ColumnTransform, Chart, Chart | None]]
     question: Question
     waterfall: Waterfall | None
     no_such_row: str | None
@@ -57,7 +57,8 @@ def run_of(pipeline: Pipeline, day: date, mode: Mode | None, question: Question)
         record.transformed.choices if record.transformed else (), model.terms if model else ()
     )
     try:
-        waterfall, no_such_row = look_up(store, question.id, day) if question.id else None, None
+        waterfall = look_up(pipeline, store, question.id, day) if question.id else None
+        no_such_row = None
     except DataError as error:
         waterfall, no_such_row = None, str(error)
     return Run(
@@ -77,15 +78,15 @@ def run_of(pipeline: Pipeline, day: date, mode: Mode | None, question: Question)
 
 
 def _by_effect(
-    choices: Sequence[TransformChoice], terms: Sequence[TermInfo]
-) -> list[TransformChoice]:
+    choices: Sequence[ColumnTransform], terms: Sequence[TermInfo]
+) -> list[ColumnTransform]:
     effects = {column: term.effect for term in reversed(terms) for column in term.columns}
     return sorted(choices, key=lambda choice: -effects.get(choice.column, 0))
 
 
 def _plots(
-    choices: Sequence[TransformChoice], first: str
-) -> list[tuple[TransformChoice, Chart, Chart | None]]:
+    choices: Sequence[ColumnTransform], first: str
+) -> list[tuple[ColumnTransform, Chart, Chart | None]]:
     plots = []
     for choice in sorted(choices, key=lambda choice: choice.column != first):
         if before := diagnostics.probability_plot("Before", choice.before):

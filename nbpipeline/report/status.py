@@ -84,7 +84,7 @@ def _status(pipeline: Pipeline, store: Store, now: datetime) -> Status:
         pipeline.name,
         verdict,
         history.publication(store, newest) if newest else None,
-        (pipeline.day_of(now) - newest).days if newest else 0,
+        (pipeline.calendar.last_ended(now) - newest).days if newest else 0,
         models.version(store, live) if live else None,
         {one.day: one.quality.auc for one in qualities if one.quality.auc is not None},
         days,

@@ -5,9 +5,9 @@ from dataclasses import replace
 from datetime import date
 from statistics import fmean
 
+from nbpipeline.config.calendar import days_from
 from nbpipeline.core.results import Drift
 from nbpipeline.report import wording
-from nbpipeline.report.calendar import days_between
 from nbpipeline.report.charts import Axis, Chart, Point, Series, guide
 from nbpipeline.store.records import DayQuality, LedgerEntry, Publication
 
@@ -164,7 +164,7 @@ def _weekly_mean(line: Series) -> Series:
 
 def _points(values: ByDay) -> list[Point]:
     """A day without a figure leaves a gap in the line."""
-    return [(day.toordinal(), values.get(day)) for day in days_between(min(values), max(values))]
+    return [(day.toordinal(), values.get(day)) for day in days_from(min(values), max(values))]
 
 
 def _level(name: str, days: Axis, value: float, tone: str = "quiet") -> Series:

@@ -5,6 +5,7 @@ from datetime import date
 from itertools import accumulate, pairwise
 from typing import Any
 
+from nbpipeline.config import Pipeline
 from nbpipeline.report import wording
 from nbpipeline.report.charts import Axis
 from nbpipeline.store import Store
@@ -35,11 +36,11 @@ class Waterfall:
         return Axis.covering([0, self.prior, *(step.end for step in self.steps)])
 
 
-def look_up(store: Store, id: str, day: date) -> Waterfall:
+def look_up(pipeline: Pipeline, store: Store, id: str, day: date) -> Waterfall:
     """Raises DataError if no such row was scored on the day."""
-    from nbpipeline.store.lookup import scored_row
+    from nbpipeline.days.lookup import scored_row
 
-    row = scored_row(store, id, day)
+    row = scored_row(pipeline, store, id, day)
     explanation = row.model.explain(row.features)
     pulls = row.model.steps(row.features)
     if len(rest := pulls[NAMED_STEPS:]) > 1:

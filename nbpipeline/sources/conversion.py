@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.settings import Kind
-from nbpipeline.schema.cells import as_category, as_id, as_text, dates
+from nbpipeline.schema.cells import as_category, as_id, as_text
 from nbpipeline.schema.labels import as_label
-from nbpipeline.sources.columns import DAY, FILTERED, ID, LABEL, PROBLEM, WEIGHT
+from nbpipeline.sources.columns import FILTERED, ID, LABEL, PROBLEM, WEIGHT
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.rows import Conventions, Rows
-from nbpipeline.sources.scope import Column, stored_in
+from nbpipeline.sources.scope import Column, Scope, stored_in
 
 
 @dataclass
@@ -48,10 +48,36 @@ class Wanted:
             else None,
         )
 
+    @classmethod
+    def available(
+        cls, pipeline: ResolvedPipeline, scope: Scope, features: bool, labels: bool
+    ) -> "Wanted":
+        """Those that a table can give, which may have been stored for an earlier file."""
+
+        def column(text: str | None, key: str) -> Column | None:
+            return scope.expression(text, key) if text and scope.computes(text) else None
+
+        modelled = pipeline.features.items() if features else ()
+        return cls(
+            features={
+                name: (scope.column(name, "a feature"), how.type)
+                for name, how in modelled
+                if scope.has(name)
+            },
+            target=column(pipeline.target if labels else None, "target"),
+            weight=column(pipeline.weight if labels else None, "weight"),
+            filter=column(pipeline.filter, "filter"),
+        )
+
+    @property
+    def values(self) -> list[Column]:
+        """The columns that a model learns from."""
+        labels = filter(None, (self.target, self.weight))
+        return [*(column for column, _ in self.features.values()), *labels]
+
     @property
     def columns(self) -> list[Column]:
-        roles = (self.id, self.time, self.target, self.weight, self.filter)
-        return [column for column, _ in self.features.values()] + [role for role in roles if role]
+        return [*self.values, *filter(None, (self.id, self.time, self.filter))]
 
     @property
     def repetitive(self) -> list[str]:
@@ -70,29 +96,18 @@ def raw_rows(
         yield Rows(conventions, batch)
 
 
-def typed_batches(
-    table: OpenTable, wanted: Wanted, days: Collection[date] | None = None
-) -> Iterator[pa.Table]:
-    """The table's rows of `days`, and those that have no day."""
+def typed_batches(table: OpenTable, wanted: Wanted) -> Iterator[pa.Table]:
+    """All the table's rows, typed."""
     for rows in raw_rows(table, wanted.columns, wanted.repetitive):
-        day = None
-        if table.origin.day:
-            day = pa.repeat(dates([table.origin.day])[0], len(rows))
-        elif wanted.time:
-            day = rows.days(wanted.time)
-            if days and (kept := pc.or_(pc.is_in(day, dates(days)), day.is_null())).false_count:
-                rows, day = rows.only(kept), day.filter(kept)
-        if len(rows):
-            yield _typed(rows, wanted, day, table.pipeline.classes or ())
+        yield typed_rows(rows, wanted, table.pipeline.classes or ())
 
 
-def _typed(rows: Rows, wanted: Wanted, day: pa.Array | None, classes: tuple[str, ...]) -> pa.Table:
+def typed_rows(rows: Rows, wanted: Wanted, classes: tuple[str, ...]) -> pa.Table:
+    """The features, typed and derived, with the columns of `sources.columns` beside them."""
     filtered = _filtered(rows, wanted.filter)
     columns = {name: feature_values(rows, *feature) for name, feature in wanted.features.items()}
     if wanted.id:
         columns[ID] = as_id(rows.cells(wanted.id))
-    if day is not None:
-        columns[DAY] = day
     if wanted.target:
         columns[LABEL] = as_label(rows.cells(wanted.target), classes, rows.missing)
     if wanted.weight:

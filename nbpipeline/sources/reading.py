@@ -1,4 +1,4 @@
-"""Reading a pipeline's rows and labels as typed batches. The pipeline must be completed."""
+"""A pipeline's sources as a whole: their days, their pieces, and which of them holds what."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -9,8 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from nbpipeline.config import Pipeline
+from nbpipeline.config.resolved import needed_by
 from nbpipeline.config.source import ReadOptions, Source
 from nbpipeline.errors import DataError
+from nbpipeline.schema.names import loose
 from nbpipeline.sources import files
 from nbpipeline.sources.conversion import Wanted, raw_rows, typed_batches
 from nbpipeline.sources.formats.parquet import ParquetTable
@@ -20,26 +22,6 @@ from nbpipeline.sources.pruning import skip_row_groups, with_folder_day
 Piece = tuple[Origin, ...]
 
 _BYTES_A_ROW = 100
-
-
-def read(
-    pipeline: Pipeline,
-    days: Collection[date] | None,
-    *,
-    features: bool,
-    labels: bool,
-    piece: Piece | None = None,
-) -> Iterator[pa.Table]:
-    """The rows of `days`, or all rows, in one pass and in the source's order.
-
-    Beside the features come the columns of `sources.columns`. No row is left out: one that
-    cannot be trusted has a `PROBLEM`, and one whose time cannot be read has no `DAY`.
-    """
-    for origin in piece or _origins(pipeline, source_of(pipeline, features, labels), days):
-        with origin.open(pipeline) as table:
-            wanted = wanted_from(table, features=features, labels=labels)
-            skip_row_groups(table, wanted.time, days)
-            yield from typed_batches(table, wanted, days)
 
 
 def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
@@ -52,8 +34,11 @@ def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
     for file in found:
         with _named_like_source(pipeline, Origin(source, file)).open(pipeline) as table:
             has_id = bool(pipeline.id and table.scope.has(pipeline.id))
+            # A daily capacity is for open cases, so a snapshot's labels say which are closed.
+            closing = bool(pipeline.decision.top_k) and not (pipeline.dated or pipeline.labels)
+            labels = closing and table.scope.computes(pipeline.target) and not pipeline.weight
             wanted = Wanted.of(
-                table, features=True, labels=False, id=has_id, time=False, filter=True
+                table, features=True, labels=labels, id=has_id, time=False, filter=True
             )
             yield from typed_batches(table, wanted)
 
@@ -65,7 +50,7 @@ def available_days(pipeline: Pipeline) -> list[date] | None:
         return files.days_of(pipeline.locate(source.path)) if source.path else None
     days: set[date] = set()
     problem = None
-    for origin in _origins(pipeline, source, None) if pipeline.time else ():
+    for origin in origins_of(pipeline, source, None) if pipeline.time else ():
         if origin.day:
             days.add(origin.day)
             continue
@@ -84,7 +69,7 @@ def pieces(pipeline: Pipeline, day: date | None) -> list[Piece]:
     days = None if day is None else [day]
     runs: list[list[Origin]] = [[]]
     rows = 0
-    for whole in _origins(pipeline, pipeline.source, days):
+    for whole in origins_of(pipeline, pipeline.source, days):
         for origin, size in _splits(pipeline, whole, days):
             if rows >= pipeline.shard_rows:
                 runs.append([])
@@ -97,19 +82,30 @@ def pieces(pipeline: Pipeline, day: date | None) -> list[Piece]:
     return [tuple(run) for run in runs]
 
 
-def reading_settings(pipeline: Pipeline, *, features: bool, labels: bool) -> dict[str, Any]:
-    """What decides the values that `read` gives. Where the data lies, and its secrets, do not."""
-    source = source_of(pipeline, features, labels)
-    keys = {"id", "time", "timezone", "derive", "filter"}
-    keys |= {"target", "classes", "weight"} if labels else set()
-    modelled = (pipeline.features or {}).items() if features else ()
+def reading_settings(pipeline: Pipeline, source: Source) -> dict[str, Any]:
+    """What decides which cells a source gives, and each row's id and day.
+
+    Where the data lies does not, nor its secrets. Neither does anything that is applied to the
+    cells later: types, derived columns, the filter and the words for a missing value.
+    """
+    keys = {"sql", "known_at", *ReadOptions.model_fields} - {"types", "missing"}
+    placing = [name for name in (pipeline.id, pipeline.time) if name]
     return {
-        **pipeline.model_dump(mode="json", include=keys),
-        "features": {name: feature.type for name, feature in modelled},
-        "reading": source.model_dump(
-            mode="json", include={"sql", *ReadOptions.model_fields}, exclude_defaults=True
-        ),
+        **pipeline.model_dump(mode="json", include={"id", "time", "timezone"}),
+        "derive": needed_by(pipeline.derive, placing),
+        "reading": source.model_dump(mode="json", include=keys, exclude_defaults=True),
     }
+
+
+def stamps(pipeline: Pipeline, source: Source, days: Collection[date]) -> dict[date, list[str]]:
+    """For each day whose files tell when they change, something that changes with them."""
+    found = list(origins_of(pipeline, source, days)) if source.path else []
+    if not all(origin.file and origin.file.stamp for origin in found):
+        return {}
+    by_day: dict[date | None, list[str]] = {}
+    for origin in found:
+        by_day.setdefault(origin.day, []).append(origin.file.stamp if origin.file else "")
+    return {day: own for day in days if (own := by_day.get(None, []) + by_day.get(day, []))}
 
 
 def source_of(pipeline: Pipeline, features: bool, labels: bool) -> Source:
@@ -121,11 +117,17 @@ def wanted_from(table: OpenTable, *, features: bool, labels: bool) -> Wanted:
     """A separate source of labels is not filtered, and need not have the time column."""
     pipeline = table.pipeline
     apart = table.origin.source is pipeline.labels
-    timed = not table.origin.day and (not apart or table.scope.has(pipeline.time or ""))
+    timed = not table.origin.day
+    if pipeline.labels and apart:
+        dates_the_label = loose(pipeline.labels.known_at or "") == loose(pipeline.time or "")
+        timed = timed and table.scope.has(pipeline.time or "") and not dates_the_label
     return Wanted.of(table, features=features, labels=labels, id=True, time=timed, filter=not apart)
 
 
-def _origins(pipeline: Pipeline, source: Source, days: Collection[date] | None) -> Iterator[Origin]:
+def origins_of(
+    pipeline: Pipeline, source: Source, days: Collection[date] | None
+) -> Iterator[Origin]:
+    """The files or queries that may hold rows of `days`. None stands for all days."""
     if days is not None and not days:
         return
     for origin in origins(pipeline, source, days):

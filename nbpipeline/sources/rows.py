@@ -1,17 +1,20 @@
 """A batch of raw rows, whose columns are given types as they are asked for."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbpipeline.config.source import Source
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.schema.cells import as_text, dates, decoded, is_text, readable, without
 from nbpipeline.schema.guessing import type_of
 from nbpipeline.schema.names import loose
 from nbpipeline.schema.numbers import Notation
+from nbpipeline.schema.spelling import Spelling
 from nbpipeline.schema.times import as_time, date_order
 from nbpipeline.schema.types import ColumnType, DateOrder
 from nbpipeline.sources.columns import PROBLEM
@@ -25,14 +28,37 @@ _NO_DATE = "is not a date (for day numbers such as 45292, set dates: spreadsheet
 _FIRST_DAY, _LAST_DAY = dates([date(1900, 1, 2), date(2199, 12, 31)])
 
 
-class Conventions:
-    """How one table spells its values. Each is settled once and then holds for all its rows."""
+class BaseConventions(ABC):
+    """How a table's cells are to be read as values."""
+
+    def __init__(self, name: str, source: Source, zone: str) -> None:
+        self.name, self.zone, self.missing = name, zone, source.missing
+        self._types = {loose(name): kind for name, kind in source.types.items()}
+
+    @abstractmethod
+    def notation_of(self, column: str) -> Notation: ...
+
+    @abstractmethod
+    def order(self, column: Column, cells: pa.Array) -> DateOrder | None: ...
+
+    def type(self, name: str, cells: pa.Array) -> ColumnType | None:
+        """The type under which expressions see a source column."""
+        if loose(name) not in self._types and (found := type_of(cells, self.missing)):
+            self._types[loose(name)] = found
+        return self._types.get(loose(name))
+
+
+class Conventions(BaseConventions):
+    """Those of an open table. Each is settled once and then holds for all its rows."""
 
     def __init__(self, table: OpenTable, top: pa.RecordBatch) -> None:
+        super().__init__(table.raw.name, table.origin.source, table.pipeline.timezone)
         self.table, self.source = table, table.origin.source
         self.orders: dict[str, DateOrder | None] = {}
         self._top = top
-        self._types = {loose(name): kind for name, kind in self.source.types.items()}
+
+    def notation_of(self, column: str) -> Notation:
+        return self.notation
 
     @cached_property
     def notation(self) -> Notation:
@@ -52,29 +78,62 @@ class Conventions:
             self.orders[name] = date_order(whole, self.source.dates, where)
         return self.orders[name]
 
-    def type(self, name: str, cells: pa.Array) -> ColumnType | None:
-        """The type under which expressions see a stored column."""
-        if loose(name) not in self._types and (found := type_of(cells, self.source.missing)):
-            self._types[loose(name)] = found
-        return self._types.get(loose(name))
+    def spelling(self, rows: "Rows", columns: Iterable[str]) -> Spelling:
+        """What `StoredConventions` needs in order to read these columns as this table does."""
+        texts = [name for name in columns if is_text(decoded(rows.cells(name)[:0]).type)]
+        for name in texts:
+            if self._types.get(loose(name)) == "time" and name not in self.orders:
+                as_time(rows.cells(name), self.zone, partial(self.order, name, rows.cells(name)))
+        marks = {name: self.notation.mark(name) for name in texts}
+        return Spelling(
+            missing=self.missing,
+            separator=";" if texts and self.notation.doubts_points else None,
+            decimals={name: mark for name, mark in marks.items() if mark},
+            dates={name: order for name in texts if (order := self.orders.get(name))},
+        )
+
+
+class StoredConventions(BaseConventions):
+    """Those of cells whose file is closed, and may be gone. `spelling` says what it showed."""
+
+    def __init__(self, name: str, source: Source, zone: str, spelling: Spelling) -> None:
+        super().__init__(name, source, zone)
+        self.missing = tuple(dict.fromkeys((*source.missing, *spelling.missing)))
+        self._spelling, self._dates = spelling, source.dates
+
+    def notation_of(self, column: str) -> Notation:
+        mark, separator = self._spelling.decimals.get(column), self._spelling.separator
+        return Notation(self.name, pa.record_batch({}), mark, separator)
+
+    def order(self, column: Column, cells: pa.Array) -> DateOrder | None:
+        where = f"{self.name}, column {_name(column)!r}"
+        return self._spelling.dates.get(_name(column)) or date_order([cells], self._dates, where)
 
 
 class Rows:
     """`problems` says, for each row, the first thing that was found wrong with it."""
 
-    def __init__(self, conventions: Conventions, batch: pa.RecordBatch) -> None:
-        self._conventions, self._batch = conventions, batch
-        self._zone = conventions.table.pipeline.timezone
+    def __init__(self, conventions: BaseConventions, batch: pa.RecordBatch) -> None:
+        self.conventions, self._batch = conventions, batch
+        self._zone = conventions.zone
         self._computed: dict[Computed, pa.Array] = {}
-        self.missing = conventions.source.missing
+        self.missing = conventions.missing
         broken = PROBLEM in batch.column_names
         self.problems = batch[PROBLEM] if broken else pa.nulls(batch.num_rows, pa.string())
 
     def __len__(self) -> int:
         return int(self._batch.num_rows)
 
+    def unchecked(self) -> "Rows":
+        """The same rows, to find problems in that should not be held against these."""
+        return Rows(self.conventions, self._batch)
+
+    def problems_of(self, rows: pa.BooleanArray) -> pa.Array:
+        """The problems of these rows, and null for the others."""
+        return without(self.problems, pc.invert(rows))
+
     def only(self, wanted: pa.BooleanArray) -> "Rows":
-        kept = Rows(self._conventions, self._batch.filter(wanted))
+        kept = Rows(self.conventions, self._batch.filter(wanted))
         kept.problems = self.problems.filter(wanted)
         return kept
 
@@ -91,13 +150,13 @@ class Rows:
         if pa.types.is_temporal(cells.type) and not pa.types.is_duration(cells.type):
             raise self._unusable(column, "holds dates or times, not numbers. Derive a number")
         name = _name(column)
-        numbers, unread = self._conventions.notation.read(name, cells, self.missing)
+        numbers, unread = self.conventions.notation_of(name).read(name, cells, self.missing)
         self._note(column, unread, "is not a number; if it means no value, list it in missing")
         return numbers
 
     def times(self, column: Column) -> pa.Array:
         cells = self.cells(column)
-        times, unread = as_time(cells, self._zone, lambda: self._conventions.order(column, cells))
+        times, unread = as_time(cells, self._zone, lambda: self.conventions.order(column, cells))
         self._note(column, unread, _NO_DATE)
         return times
 
@@ -124,7 +183,7 @@ class Rows:
         cells = self.cells(column)
         if isinstance(column, Computed):
             return cells
-        match self._conventions.type(column, cells):
+        match self.conventions.type(column, cells):
             case "number":
                 numbers = self.numbers(column)
                 return without(numbers, pc.is_nan(numbers))
@@ -172,7 +231,7 @@ class Rows:
         return without(cells, long)
 
     def _unusable(self, column: Column, why: str) -> DataError:
-        table = self._conventions.table.raw.name
+        table = self.conventions.name
         return DataError(f"{table}, column {_name(column)!r} {why}, or leave it out.")
 
     def _note(self, column: Column, rows: pa.BooleanArray | None, rule: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from nbpipeline.errors import ConfigError
 from nbpipeline.schema.names import TARGET, Names, loose
 
 _SQL = re.compile(r"""[<>=("~]|::|^not |^case | (is|in|i?like|between|and|or) """, re.IGNORECASE)
@@ -49,6 +50,14 @@ class Scope:
         earlier = self._before(position)
         return all(map(earlier.has, self._names_in(*self._definition(position))))
 
+    def computes(self, text: str) -> bool:
+        """Whether the table has all that an expression, or a bare name, reads."""
+        try:
+            return all(map(self.has, self._names_in(text, "an expression")))
+        except ConfigError:
+            # It is the name of an absent column, such as `Churn?`, and no valid expression.
+            return False
+
     def column(self, name: str, role: str) -> Column:
         """The stored or derived column called `name`."""
         position = self._positions.get(loose(name))
@@ -76,6 +85,11 @@ class Scope:
         return self.expression(text, "target")
 
     def _is_name(self, text: str) -> bool:
+        """Names match without their hyphens, but `-a` and `a - b` are sums, not `a` and `a_b`."""
+        terms = [term for term in text.split("-") if term.strip()]
+        written = text in self.names.columns or text in dict(self._derive)
+        if "-" in text and not written and all(map(self._is_name, terms)):
+            return False
         return loose(text) in self._positions or self.names.find(text) is not None
 
     def _names_in(self, text: str, key: str) -> tuple[str, ...]:

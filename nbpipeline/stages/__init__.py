@@ -1,1 +1,1 @@
-"""The six stages. Each is a function of one run, and none imports another."""
+"""The six stages. Each takes what the earlier ones returned, and none imports another."""

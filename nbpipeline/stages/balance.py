@@ -1,23 +1,27 @@
 """Stage 4: give the rare class its share of the training rows. Held-out rows are never touched."""
 
-from nbpipeline.stages.handover import balanced_summary, hand_over, window_summary
-from nbpipeline.stages.run import Run, needed
+from nbpipeline.core.summary.balancing import balance_method
+from nbpipeline.days import window
+from nbpipeline.days.request import RunRequest
+from nbpipeline.days.workspace import Workspace
 from nbpipeline.store import fingerprint
-from nbpipeline.store.records import Balanced
-
-ALGORITHM = 1
+from nbpipeline.store.records import Balanced, Transformed, Validated
 
 
-def balance(run: Run) -> Balanced:
-    transformed, settings = needed(run.record.transformed), run.pipeline.balance
-    inputs = fingerprint(ALGORITHM, transformed.fingerprint, settings)
-    planned = Balanced(fingerprint=inputs, method=settings.method, before={}, after={})
+def balance(
+    space: Workspace, request: RunRequest, validated: Validated, transformed: Transformed
+) -> Balanced:
+    pipeline = space.pipeline
+    inputs = fingerprint(transformed.fingerprint, pipeline.balance)
+    method = balance_method(pipeline.classes, pipeline.recipe)
+    planned = Balanced(fingerprint=inputs, method=method, before={}, after={})
     if transformed.obstacle:
         return planned
 
     def work() -> Balanced:
-        before, after = window_summary(run, transformed), balanced_summary(run, planned)
+        before = window.learnt_summary(space, validated, transformed)
+        after = window.balanced_summary(space, before, planned)
         rows = {"before": before.class_rows, "after": after.class_rows}
-        return planned.model_copy(update={**rows, "summary": hand_over(run, after)})
+        return planned.model_copy(update={**rows, "summary": window.hand_on(space, request, after)})
 
-    return run.step(run.day, inputs, Balanced, work)
+    return space.store.steps.compute(request.day, inputs, Balanced, work)

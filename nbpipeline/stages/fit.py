@@ -1,96 +1,90 @@
-"""Stage 5: fit a candidate, test it on held-out rows and, on a live run, take it to the gate."""
+"""Stage 5: fit a candidate and test it on held-out rows. Whether it goes live is the gate's job."""
 
 from datetime import date
 from statistics import NormalDist
-from typing import Any
 
 import nbpipeline
-from nbpipeline.config import Pipeline
+from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.diagnostics import independence
 from nbpipeline.core.diagnostics.drift import DriftReference
 from nbpipeline.core.learners import fitting
 from nbpipeline.core.model import Model
 from nbpipeline.core.results import Quality
 from nbpipeline.core.summary import Summary, WeightedSample
+from nbpipeline.days import window
+from nbpipeline.days.labelled import FOLDS
+from nbpipeline.days.request import RunRequest
+from nbpipeline.days.summaries import merged, merged_days
+from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
-from nbpipeline.stages import gate
-from nbpipeline.stages.evaluation import evaluate
-from nbpipeline.stages.handover import Choices, balanced_summary, window_summary
-from nbpipeline.stages.labelled import FOLDS
-from nbpipeline.stages.run import Run, needed
-from nbpipeline.stages.summaries import merged, merged_days
+from nbpipeline.scoring.evaluation import evaluate
 from nbpipeline.store import fingerprint, ledger, models
-from nbpipeline.store.records import Fitted, ModelVersion
+from nbpipeline.store.records import Balanced, ModelVersion, Transformed, Validated
+from nbpipeline.store.steps import code_fingerprint
 
-ALGORITHM = 1
+# This many of the newest days show the drift measure how much each column ordinarily swings.
 SWING_DAYS = 7
-# The keys that a version records. The source is left out, since it may hold a secret.
-_LINEAGE = {
-    *("target", "positive", "classes", "id", "weight", "features", "derive", "filter", "time"),
-    *("timezone", "window", "label_delay", "model", "balance", "decision", "gate"),
-}
 
 
-def fit(run: Run) -> Fitted:
-    if obstacle := needed(run.record.transformed).obstacle:
-        return Fitted(candidate=None, outcome="not trained", reason=obstacle)
-    pipeline = run.pipeline
-    checks = pipeline.gate.confidence, pipeline.decision
-    suffix = fingerprint(ALGORITHM, needed(run.record.balanced).fingerprint, checks)[:8]
-    name = f"{run.day}-{suffix}"
-    live = ledger.live(run.store) if run.live else None
-    if live and live != name and live.endswith(suffix):
-        reason = "The labelled rows and the settings are those that the live model learnt from."
-        return Fitted(candidate=live, outcome="unchanged", reason=reason)
-    if not _is_stored(run, name):
-        _keep(run, _train(run, name))
-    candidate = models.version(run.store, name)
-    if run.live:
-        return gate.decide(run, candidate)
-    reason = candidate.objection or "A backfill never moves the live model."
-    return Fitted(candidate=name, outcome="replayed", reason=reason)
+def fit(
+    space: Workspace,
+    request: RunRequest,
+    validated: Validated,
+    transformed: Transformed,
+    balanced: Balanced,
+) -> ModelVersion:
+    """The day's model version. It is the live one if that learnt the same from the same rows."""
+    pipeline, store = space.pipeline, space.store
+    own = pipeline.definition(pipeline.features), pipeline.decision, pipeline.classes
+    inputs = fingerprint(code_fingerprint(), balanced.fingerprint, own, pipeline.gate.confidence)
+    name = f"{request.day}-{inputs[:8]}"
+    live = ledger.live(store) if request.live else None
+    if live and live != name and live.endswith(inputs[:8]):
+        return models.version(store, live)
+    path = models.path(name)
+    stored = store.find(path, ModelVersion)
+    if not (stored and all(map(store.files.size, stored.files))):
+        version = _train(space, request.day, name, validated, transformed, balanced)
+        if not store.create(path, version) and not store.find(path, ModelVersion):
+            store.write(path, version)
+    return models.version(store, name)
 
 
-def _is_stored(run: Run, name: str) -> bool:
-    version = run.store.find(models.path(name), ModelVersion)
-    return version is not None and all(map(run.store.files.size, version.files))
-
-
-def _keep(run: Run, version: ModelVersion) -> None:
-    path = models.path(version.version)
-    if not run.store.create(path, version) and not run.store.find(path, ModelVersion):
-        run.store.write(path, version)
-
-
-def _train(run: Run, name: str) -> ModelVersion:
-    pipeline, store, window = run.pipeline, run.store, needed(run.record.validated).window
-    transformed, balanced = needed(run.record.transformed), needed(run.record.balanced)
+def _train(
+    space: Workspace,
+    day: date,
+    name: str,
+    validated: Validated,
+    transformed: Transformed,
+    balanced: Balanced,
+) -> ModelVersion:
+    pipeline, store, days = space.pipeline, space.store, validated.window
     assert transformed.transforms
-    summary = window_summary(run, transformed)
-    choices = Choices.model_validate_json(store.get(transformed.transforms)).columns
-    model = fitting.fit(balanced_summary(run, balanced), choices, pipeline.recipe)
+    summary = window.learnt_summary(space, validated, transformed)
+    choices = window.TransformChoices.model_validate_json(store.get(transformed.transforms)).columns
+    model = fitting.fit(window.balanced_summary(space, summary, balanced), choices, pipeline.recipe)
 
     if pipeline.dated:
-        held_out = [day for day in window if day.day in transformed.held_out_days]
-        tests, days = [(model, merged_days(run, held_out).sample)], float(len(held_out))
+        held_out = [one for one in days if one.day in transformed.held_out_days]
+        tests, tested_days = [(model, merged_days(store, held_out).sample)], float(len(held_out))
+        recent = [one for one in days if one.class_rows][-SWING_DAYS:]
     else:
-        tests, days = _fold_tests(run, window[0].summaries), 1 / FOLDS
-    # These show the drift measure how much each column swings on ordinary days.
-    recent = [day for day in window if day.class_rows and pipeline.dated][-SWING_DAYS:]
-    reference = DriftReference.of(summary, model, [merged(run, day.summaries) for day in recent])
-    quality = evaluate(tests, summary.class_rows, pipeline.decision, days)
+        tests, tested_days, recent = _fold_tests(space, days[0].summaries), 1 / FOLDS, []
+    reference = DriftReference.of(summary, model, [merged(store, one.summaries) for one in recent])
+    quality = evaluate(tests, summary.class_rows, pipeline.decision, tested_days)
 
     def put(data: bytes) -> str:
-        return store.put(run.day, data, "json")
+        return store.put(day, data, "json")
 
-    learnt = {day.day: day.content for day in window if day.day in transformed.learnt_days}
+    contents = dict.fromkeys(space.window(day), "") | {one.day: one.content for one in days}
+    learnt = {one: contents.pop(one) for one in transformed.learnt_days}
     return ModelVersion(
         version=name,
-        day=run.day,
+        day=day,
         code_version=nbpipeline.__version__,
-        settings=_lineage(pipeline),
+        settings=pipeline.recorded(),
         learnt=learnt,
-        unlearnt=_unlearnt(run, learnt),
+        unlearnt=contents,
         held_out_days=transformed.held_out_days,
         class_rows=summary.class_rows,
         model=put(model.to_json()),
@@ -103,33 +97,21 @@ def _train(run: Run, name: str) -> ModelVersion:
     )
 
 
-def _lineage(pipeline: Pipeline) -> dict[str, Any]:
-    return pipeline.model_dump(mode="json", include=_LINEAGE, exclude_defaults=True)
-
-
-def _unlearnt(run: Run, learnt: dict[date, str]) -> dict[date, str]:
-    contents = {day.day: day.content for day in needed(run.record.validated).window}
-    end, window = run.last_mature_day.toordinal() + 1, run.pipeline.window
-    ordinals = range(end - window if window else min(contents).toordinal(), end)
-    days = (date.fromordinal(ordinal) for ordinal in ordinals)
-    return {day: contents.get(day, "") for day in days if day not in learnt}
-
-
-def _fold_tests(run: Run, files: tuple[str, ...]) -> list[tuple[Model, WeightedSample]]:
+def _fold_tests(space: Workspace, files: tuple[str, ...]) -> list[tuple[Model, WeightedSample]]:
     """For each tested fold of a snapshot, a model of the other folds."""
-    folds = [merged(run, [file]) for file in files]
+    pipeline, folds = space.pipeline, [merged(space.store, [file]) for file in files]
     tests = []
     for index in range(FOLDS if len(folds) == FOLDS else 1):
         rest = Summary.merge(folds[:index] + folds[index + 1 :])
-        trainable = len(rest.class_rows) > 1 and run.pipeline.positive in (None, *rest.class_rows)
+        trainable = len(rest.class_rows) > 1 and pipeline.positive in (None, *rest.class_rows)
         if trainable and folds[index].class_rows:
-            tests.append((fitting.train(rest, run.pipeline.recipe), folds[index].sample))
+            tests.append((fitting.train(rest, pipeline.recipe), folds[index].sample))
     if not tests:
         raise DataError("There are too few labelled rows to test a model on. Label more rows.")
     return tests
 
 
-def _objection(pipeline: Pipeline, quality: Quality) -> str | None:
+def _objection(pipeline: ResolvedPipeline, quality: Quality) -> str | None:
     """Why the model is no better than the base rate. It depends on no other model or run."""
     if not pipeline.gate.confidence:
         return None

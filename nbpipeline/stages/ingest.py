@@ -1,199 +1,119 @@
 """Stage 1: read the day's rows, the labels that have matured, and whatever the window lacks."""
 
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from datetime import date, timedelta
+from collections.abc import Callable
+from datetime import date
 from functools import partial
-from typing import NamedTuple
 
-from nbpipeline.errors import ConfigError, DataError, DataNotReadyError, NoRowsError
+from nbpipeline.config.calendar import ONE_DAY
+from nbpipeline.days import late
+from nbpipeline.days.catching_up import catch_up, restate
+from nbpipeline.days.feeds import Feed
+from nbpipeline.days.request import RunRequest
+from nbpipeline.days.restating import restate_days
+from nbpipeline.days.workspace import Workspace
+from nbpipeline.errors import DataError, DataNotReadyError, NoRowsError
 from nbpipeline.sources.files import shown
-from nbpipeline.stages.inference import begin_no_later_than, first_day
-from nbpipeline.stages.readings import Reading
-from nbpipeline.stages.run import Run
-from nbpipeline.store import history
-from nbpipeline.store.records import Ingested, Revision
-from nbpipeline.store.revisions import ROWS
-
-# A query per empty day is dear, so a database is not asked again about one that is this old.
-SETTLED_AFTER = timedelta(days=7)
+from nbpipeline.store import history, ledger, models
+from nbpipeline.store.records import Alert, Ingested
 
 
-class Restated(NamedTuple):
-    changed: list[date]
-    # Stored days that the source no longer has, and that stay as they were.
-    missing: list[date]
+def ingest(space: Workspace, request: RunRequest) -> Ingested:
+    rows, labels = _feeds(space, request)
+    if not space.pipeline.dated:
+        return _ingest_snapshot(request, rows, labels)
+    day, known_before = request.day, set(space.rows.paths)
+    if request.restate and restate_days(space, [day]).missing:
+        raise DataError(f"The source no longer has {day}. Restore it, or run without restate.")
+    if request.scores and _was_never_usable(space, day):
+        restate(rows, [day])
 
+    window = [] if request.version else space.window(day)
+    # A missed night's rows are stored now, before the source has more time to change them.
+    waiting = space.pipeline.calendar.immature(day) if window and request.scores else []
+    own = [day] if request.scores else []
+    row_paths = catch_up(rows, sorted({*window, *waiting, *own}) if space.pipeline.id else own)
+    if request.scores and day not in row_paths:
+        raise space.absent.get((rows.log.revisions.folder, day)) or _no_rows(rows, request)
 
-def ingest(run: Run) -> Ingested:
-    if not run.pipeline.dated:
-        return _ingest_snapshot(run)
-    if run.restate and restate(run, [run.day]).missing:
-        raise DataError(f"The source no longer has {run.day}. Restore it, or run without restate.")
-    rows, labels, window = Reading.of_rows(run), Reading.of_labels(run), window_days(run)
-    if run.scores and _worth_reading_again(run, rows):
-        _commit(rows, [run.day], restate=True)
-    own = [run.day] if run.scores else []
-    if run.pipeline.id and window and run.scores:
-        # A missed night's rows are stored now, before the source has more time to change them.
-        own = [run.day - timedelta(days=age) for age in range(run.pipeline.label_delay + 1)]
-    row_paths = catch_up(rows, window + own if run.pipeline.id else own)
-    if run.scores and run.day not in row_paths:
-        raise run.memory.absent.get((ROWS.folder, run.day)) or _no_rows(run, rows.notes)
-    with_rows = [day for day in window if day in row_paths or not run.pipeline.id]
-    _read_stuck_labels_again(labels, with_rows)
-    label_paths = catch_up(labels, with_rows)
+    with_rows = [one for one in window if one in row_paths or not space.pipeline.id]
+    label_paths = _labels(labels, request, window, with_rows)
+    alerts: list[Alert] = []
+    if request.live:
+        alerts += late.late_rows(rows, day, just_read=row_paths.keys() - known_before)
+    if request.scores:
+        alerts += late.repeated_day(rows, day)
     notes = list(dict.fromkeys(rows.notes + labels.notes))[-5:]
-    if run.last_mature_day in row_paths.keys() - label_paths.keys():
-        notes.append(f"The labels of {run.last_mature_day} have not arrived whole; it is left out.")
-    return Ingested(rows=row_paths, labels=label_paths, notes=tuple(notes))
+    mature = labels.new_day
+    if window and mature not in label_paths and space.rows.with_data([mature]):
+        notes.append(f"The labels of {mature} have not arrived; the day is left out until they do.")
+        alerts.append(Alert(kind="stuck labels", message=f"{notes[-1]} Check their feed."))
+    return Ingested(rows=row_paths, labels=label_paths, notes=tuple(notes), alerts=tuple(alerts))
 
 
-def shares(run: Run) -> list[Callable[[], object]]:
+def shares(space: Workspace, request: RunRequest) -> list[Callable[[], object]]:
     """The work that separate workers can do ahead of the stage."""
-    rows, labels, dated = Reading.of_rows(run), Reading.of_labels(run), run.pipeline.dated
-    if not dated:
-        due = [rows] if run.live else []
+    rows, labels = _feeds(space, request)
+    if space.pipeline.dated:
+        due = [feed for feed in (rows, labels) if not feed.log.with_data([feed.new_day])]
     else:
-        due = [reading for reading in (rows, labels) if not reading.stored([reading.new_day])]
-    return [
-        partial(reading.keep_piece, index)
-        for reading in due
-        for index in range(len(reading.pieces))
-    ]
+        due = [rows] if request.live else []
+    return [partial(feed.keep_piece, index) for feed in due for index in range(len(feed.pieces))]
 
 
-def window_days(run: Run) -> list[date]:
-    """The days whose labels are mature and that the model may use, oldest first."""
-    last, pipeline = run.last_mature_day, run.pipeline
-    if run.window is not None:
-        return run.window
-    if pipeline.window:
-        first = max(last - timedelta(days=pipeline.window - 1), pipeline.start or date.min)
-    else:
-        first = pipeline.start or _first_day(run)
-    return [first + timedelta(days=n) for n in range((last - first).days + 1)]
+def _feeds(space: Workspace, request: RunRequest) -> tuple[Feed, Feed]:
+    """They also read the columns of the model that will score, which the file may have dropped."""
+    version = request.version or (ledger.live(space.store) if request.live else None)
+    model = None
+    if version:
+        model = space.pipeline.as_trained(models.version(space.store, version).settings)
+        model = None if space.pipeline.reads_alike(model, model.features) else model
+    given = space, request.day, request.attempt, model
+    return Feed.of_rows(*given), Feed.of_labels(*given)
 
 
-def catch_up(reading: Reading, days: Collection[date]) -> dict[date, str]:
-    """Reads those of the days that the store lacks. Returns the revisions of all that have data."""
-    run, stored, folder = reading.run, reading.stored(days), reading.log.folder
-    lacking = [day for day in days if day not in stored and (folder, day) not in run.memory.absent]
-    read, faults = _read_what_can_be(reading, lacking)
-    stored |= read
-    source = (reading.labels and run.pipeline.labels) or run.pipeline.source
-    for day in sorted(set(lacking) - set(stored)):
-        run.memory.absent[folder, day] = faults.get(day)
-        if day in faults:
-            reading.notes.append(f"Left out of training: {faults[day]}")
-        elif source.sql and stored and day < reading.new_day - SETTLED_AFTER:
-            reading.commit(reading.nothing(day), restate=False)
-    return {day: stored[day] for day in sorted(stored) if _content(run, stored[day])}
+def _labels(
+    feed: Feed, request: RunRequest, window: list[date], with_rows: list[date]
+) -> dict[date, str]:
+    """The labels as known on the run's day. Only a live run can learn that they have changed."""
+    read_before = [day for day in with_rows if feed.log.revision(day, request.day)]
+    catch_up(feed, with_rows, request.day)
+    if request.live:
+        record = history.last_night(feed.space.store, request.day + ONE_DAY)
+        last_window = record.validated.window if record and record.validated else ()
+        left_out = [one.day for one in last_window if one.refusal]
+        late.take_late_labels(feed, read_before, request.day, left_out)
+        late.note_absent_labels(feed, window, request.day)
+    return feed.log.with_data(with_rows, request.day)
 
 
-def _read_what_can_be(
-    reading: Reading, days: list[date]
-) -> tuple[dict[date, str], dict[date, DataError]]:
-    """One day's broken file must not cost the other days."""
-    with suppress(DataError):
-        return _commit(reading, days, restate=False), {}
-    read: dict[date, str] = {}
-    faults: dict[date, DataError] = {}
-    for day in sorted(days, reverse=True):
-        try:
-            read |= _commit(reading, [day], restate=False)
-        except DataError as fault:
-            if str(fault) in map(str, faults.values()):
-                # The fault is in a file that the days share, so it would only come again.
-                return read, {day: faults.get(day, fault) for day in days if day not in read}
-            faults[day] = fault
-    return read, faults
-
-
-def restate(run: Run, days: Collection[date], *, drop_missing: bool = False) -> Restated:
-    """Reads the days again, with any labels that a past run could use."""
-    newest = max(history.published_days(run.store), default=run.day)
-    used_until = newest - timedelta(days=1 + run.pipeline.label_delay)
-    changed: set[date] = set()
-    missing: set[date] = set()
-    for reading in (Reading.of_rows(run), Reading.of_labels(run)):
-        before = reading.log.newest_paths(run.store)
-        due = [day for day in days if reading.log is ROWS or day in before or day <= used_until]
-        after = _commit(reading, due, restate=True)
-        for gone in before.keys() & set(due) - after.keys():
-            if drop_missing:
-                after[gone] = reading.commit(reading.nothing(gone), restate=True)
-            elif _content(run, before[gone]):
-                missing.add(gone)
-        if after:
-            begin_no_later_than(run.pipeline, run.store, min(after))
-        changed |= {day for day, path in after.items() if path != before.get(day)}
-    for day in changed:
-        run.store.files.remove(history.quality_path(day))
-    return Restated(sorted(changed), sorted(missing))
-
-
-def _read_stuck_labels_again(labels: Reading, days: Collection[date]) -> None:
-    """The last live run left those days out, and their feed may have caught up since."""
-    store = labels.run.store
-    if labels.run.live and (night := history.newest_live_day(store)):
-        record = history.run_record(store, night, "live")
-        window = record.validated.window if record and record.validated else ()
-        with suppress(DataError):
-            stuck = [one.day for one in window if one.labels_stuck and one.day in days]
-            _commit(labels, stuck, restate=True)
-
-
-def _content(run: Run, path: str) -> str:
-    return run.store.read(path, Revision).content
-
-
-def _commit(reading: Reading, days: Collection[date], *, restate: bool) -> dict[date, str]:
-    revisions = reading.read(days)
-    return {day: reading.commit(one, restate=restate) for day, one in revisions.items()}
-
-
-def _worth_reading_again(run: Run, rows: Reading) -> bool:
-    """Rows that were refused, or that had not come, were never used; their fix is awaited."""
-    if not (path := rows.stored([run.day]).get(run.day)):
+def _was_never_usable(space: Workspace, day: date) -> bool:
+    """Rows that were refused, or that had not come, were never used. Their fix is awaited."""
+    if not (stored := space.rows.revision(day)):
         return False
-    records = (history.run_record(run.store, run.day, mode) for mode in ("live", "backfill"))
+    records = (history.run_record(space.store, day, mode) for mode in ("live", "backfill"))
     refused = any(record and record.validated and record.validated.refusal for record in records)
-    return not _content(run, path) or (refused and not history.publication(run.store, run.day))
+    return not stored.content or (refused and not history.publication(space.store, day))
 
 
-def _ingest_snapshot(run: Run) -> Ingested:
-    def newest(reading: Reading) -> dict[date, str]:
-        if run.live:
-            return _commit(reading, [run.day], restate=True)
-        return reading.stored([run.day])
+def _ingest_snapshot(request: RunRequest, rows: Feed, labels: Feed) -> Ingested:
+    def newest(feed: Feed) -> dict[date, str]:
+        gone = request.live and restate(feed, [request.day]).missing
+        return {} if gone else feed.log.with_data([request.day])
 
-    if not (rows := newest(Reading.of_rows(run))):
-        if run.live:
-            raise NoRowsError(f"The source of {run.pipeline.name} has no rows. Check the export.")
+    pipeline = rows.space.pipeline
+    if not (row_paths := newest(rows)):
+        if request.live:
+            raise NoRowsError(f"The source of {pipeline.name} has no rows. Check the export.")
         raise NoRowsError(
-            f"No snapshot of {run.day} is stored with these settings, and a source without `time` "
-            "cannot be read as it was. Name its date column in `time` to replay any day."
+            f"No snapshot of {request.day} is stored, and a source without `time` cannot be read "
+            "as it was. Name its date column in `time` to replay any day."
         )
-    labels = newest(Reading.of_labels(run)) if run.pipeline.labels else {}
-    return Ingested(rows=rows, labels=labels)
+    return Ingested(rows=row_paths, labels=newest(labels) if pipeline.labels else {})
 
 
-def _first_day(run: Run) -> date:
-    """Where an expanding window starts. Restating an earlier day moves it there."""
-    source = run.pipeline.source
-    if source.sql and source.by_day:
-        raise ConfigError(
-            f"{run.pipeline.file}: a query by day cannot tell where its history begins. "
-            "Add `window: 60d`, or `start:` with the first day."
-        )
-    return first_day(run.pipeline, run.store) or run.day
-
-
-def _no_rows(run: Run, notes: list[str]) -> Exception:
-    path = run.pipeline.source.path
-    source = shown(path) if path else "The source's query"
-    problem = " ".join([f"{source} has no rows for {run.day}.", *notes])
-    if not run.live:
+def _no_rows(feed: Feed, request: RunRequest) -> Exception:
+    source = shown(feed.source.path) if feed.source.path else "The source's query"
+    problem = " ".join([f"{source} has no rows for {request.day}.", *feed.notes])
+    if not request.live:
         return NoRowsError(problem)
     return DataNotReadyError(f"{problem} Run the day again when they have arrived.")

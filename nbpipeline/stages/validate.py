@@ -1,6 +1,6 @@
 """Stage 2: check the rows, quarantine the bad ones, and summarise each newly labelled day."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from statistics import median
 
@@ -8,130 +8,159 @@ import pyarrow as pa
 
 from nbpipeline.core.results import Normality, Result
 from nbpipeline.core.transforms import normality
-from nbpipeline.sources.columns import ID, LABEL, PROBLEM, WEIGHT
-from nbpipeline.stages.inspection import REASON, Inspection
-from nbpipeline.stages.labelled import LabelledDay, training_settings
-from nbpipeline.stages.run import Run, needed
-from nbpipeline.stages.stuck_labels import without_stuck_days
-from nbpipeline.stages.summaries import merged
-from nbpipeline.store import fingerprint
-from nbpipeline.store.records import Account, Finding, Revision, TrainingDay, Validated
-from nbpipeline.store.revisions import ROWS
-from nbpipeline.store.tables import KEY, ROW, put_stream
+from nbpipeline.days import summaries
+from nbpipeline.days.checked import REASON, CheckedDay
+from nbpipeline.days.labelled import labelled_days
+from nbpipeline.days.request import RunRequest
+from nbpipeline.days.short_labels import find_short_days
+from nbpipeline.days.workspace import Workspace
+from nbpipeline.errors import DataError
+from nbpipeline.sources.columns import ADDED, ID, LABEL, ROW, WEIGHT
+from nbpipeline.store import fingerprint, history
+from nbpipeline.store.records import Alert, Finding, Ingested, Revision, TrainingDay, Validated
+from nbpipeline.store.tables import put_stream
 
 USUAL_VOLUME_DAYS = 14
+# A day that is left out opens an alert while it is among this many newest days of the window.
+ALERTING_DAYS = 3
 
 
-class _Assessed(Result):
+class NormalityChecks(Result):
     normality: tuple[Normality, ...]
 
 
-def validate(run: Run) -> Validated:
-    validated = Validated(account=Account(), findings=(), quarantine=None, refusal=None, window=())
-    if run.scores:
-        validated = validated.model_copy(update=_check_own_rows(run))
-    if validated.refusal:
-        return validated
-    settings = training_settings(run)
-    window = without_stuck_days([day.summarised(settings) for day in labelled_days(run)])
+def validate(space: Workspace, request: RunRequest, ingested: Ingested) -> Validated:
+    own = _check_own_rows(space, request.day, ingested) if request.scores else Validated()
+    if own.refusal:
+        return own
+    window = [day.summarised() for day in labelled_days(space, ingested)]
+    last_night = history.last_night(space.store, request.day)
+    baseline = last_night.validated.label_baseline if last_night and last_night.validated else ()
+    short = find_short_days(space.pipeline, window, baseline)
+    window = [_left_out(day, short.reasons.get(day.day)) for day in window]
     usable = [day for day in window if day.class_rows]
-    notes = [f"{day.day} is left out of training: {day.refusal}" for day in window if day.refusal]
-    return validated.model_copy(
+    findings = [*own.findings, *_of_new_labels(space, request.day, window)]
+    return own.model_copy(
         update={
-            "findings": tuple(dict.fromkeys([*validated.findings, *_of_new_labels(run, window)])),
-            "window": window,
-            "normality": _normality(run, usable[-1]) if usable else (),
-            "notes": tuple(notes[-3:]),
+            "findings": tuple(dict.fromkeys(findings)),
+            "window": tuple(window),
+            "label_baseline": short.baseline,
+            "normality": _normality(space, usable[-1]) if usable else (),
+            "notes": tuple(_notes(space, window)),
+            "alerts": tuple(_alerts(space, window)),
         }
     )
 
 
-def shares(run: Run) -> list[Callable[[], object]]:
+def shares(space: Workspace, request: RunRequest, ingested: Ingested) -> list[Callable[[], object]]:
     """The work that separate workers can do ahead of the stage."""
-    settings = training_settings(run)
-    summarising = [share for day in labelled_days(run) for share in day.shares(settings)]
+    summarising = [share for day in labelled_days(space, ingested) for share in day.shares()]
     # Summarising a snapshot checks its rows on the way.
-    checking = _own_rows(run).shares() if run.pipeline.dated or not summarising else []
-    return checking + summarising
+    if summarising and not space.pipeline.dated:
+        return summarising
+    return _own_rows(space, request.day, ingested).shares() + summarising
 
 
-def _of_new_labels(run: Run, window: tuple[TrainingDay, ...]) -> list[Finding]:
-    if not run.pipeline.dated:
-        return [finding for day in window for finding in day.label_findings]
-    return [
-        finding.model_copy(update={"message": f"Labels of {day.day}: {finding.message}"})
-        for day in window
-        if day.day == run.last_mature_day
-        for finding in day.label_findings
-    ]
+def _own_rows(space: Workspace, day: date, ingested: Ingested) -> CheckedDay:
+    revision = space.store.read(ingested.rows[day], Revision)
+    return CheckedDay(space, revision, features=True, labels=space.labels_in_rows)
 
 
-def _own_rows(run: Run) -> Inspection:
-    return Inspection(run, run.store.read(needed(run.record.ingested).rows[run.day], Revision))
+def _check_own_rows(space: Workspace, day: date, ingested: Ingested) -> Validated:
+    store, rows, path = space.store, _own_rows(space, day, ingested), f"quarantine/{day}.parquet"
+    try:
+        account, (findings, refusal) = rows.verdict(_usual_rows(space, day, ingested))
+    except DataError as error:
+        return Validated(refusal=str(error))
+    if not account.quarantined:
+        store.files.remove(path)
+        return Validated(account=account, findings=findings, refusal=refusal)
+    rejected = filter(None, map(rows.quarantined, rows.parts))
+    file = put_stream(store, day, (_readable(space, table) for table in rejected))
+    if not store.intact(file, copy=path):
+        store.files.copy(file, path)
+    return Validated(account=account, findings=findings, refusal=refusal, quarantine=path)
 
 
-def _check_own_rows(run: Run) -> dict[str, object]:
-    inspection = _own_rows(run)
-    account, verdict = inspection.verdict(_usual_rows(run))
-    path = f"quarantine/{run.day}.parquet"
-    if account.quarantined:
-        rejected = (inspection.quarantined(index) for index in inspection.parts)
-        readable = (_readable(run, rows) for rows in rejected if rows is not None)
-        file = put_stream(run.store, run.day, readable)
-        if not run.store.intact(file, copy=path):
-            run.store.files.copy(file, path)
-    else:
-        run.store.files.remove(path)
-    return {
-        "account": account,
-        "findings": tuple(verdict.findings),
-        "refusal": verdict.refusal,
-        "quarantine": path if account.quarantined else None,
-    }
-
-
-def _readable(run: Run, rows: pa.Table) -> pa.Table:
+def _readable(space: Workspace, rows: pa.Table) -> pa.Table:
     """Quarantined rows under the user's own names, the reason first."""
-    pipeline = run.pipeline
+    pipeline = space.pipeline
     names = {REASON: "reason", ROW: "row", ID: pipeline.id, LABEL: pipeline.target}
     names[WEIGHT] = pipeline.weight
     added = {name: rows[ours] for ours, name in names.items() if ours in rows.column_names}
-    columns = dict(added)
-    for name in rows.column_names:
-        if name not in (*names, KEY, PROBLEM):
-            columns[f"{name} (feature)" if name in added else name] = rows[name]
-    return pa.table(columns)
+    features = (name for name in pipeline.features if name not in ADDED)
+    renamed = {f"{name} (feature)" if name in added else name: rows[name] for name in features}
+    return pa.table(added | renamed)
 
 
-def _usual_rows(run: Run) -> float | None:
-    ingested = needed(run.record.ingested)
-    if run.pipeline.dated:
-        paths = ingested.rows if run.pipeline.id else ingested.labels
+def _usual_rows(space: Workspace, day: date, ingested: Ingested) -> float | None:
+    """The median of the rows that the filter kept on the days before."""
+    if not space.pipeline.dated:
+        before = [one for one, mode in history.runs(space.store) if mode == "live" and one < day]
+        records = [history.run_record(space.store, one, "live") for one in before[-3:]]
+        accounts = [record.validated.account for record in records if record and record.validated]
+        volumes = [account.read - account.filtered for account in accounts]
     else:
-        paths = ROWS.newest_paths(run.store)
-    recent = [path for day, path in paths.items() if day < run.day][-USUAL_VOLUME_DAYS:]
-    parts = [run.store.read(path, Revision).parts for path in recent]
-    volumes = [sum(part.read - part.filtered for part in of_day) for of_day in parts]
+        by_id = bool(space.pipeline.id)
+        paths = ingested.rows if by_id else ingested.labels
+        recent = [path for one, path in paths.items() if one < day][-USUAL_VOLUME_DAYS:]
+        revisions = space.store.read_many(recent, Revision)
+        volumes = [CheckedDay(space, one, True, labels=not by_id).volume() for one in revisions]
     return median(volumes) if volumes else None
 
 
-def labelled_days(run: Run) -> Iterator[LabelledDay]:
-    """One at a time, since each holds its labels once it has been worked on."""
-    ingested, pipeline = needed(run.record.ingested), run.pipeline
-
-    def revision(paths: dict[date, str], day: date) -> Revision | None:
-        return run.store.read(paths[day], Revision) if day in paths else None
-
-    days = ingested.labels if pipeline.dated or pipeline.labels else ingested.rows
-    for day in days:
-        yield LabelledDay(run, day, revision(ingested.rows, day), revision(ingested.labels, day))
+def _left_out(day: TrainingDay, reason: str | None) -> TrainingDay:
+    if not reason:
+        return day
+    left_out = {"summaries": (), "class_rows": {}, "refusal": reason, "short": True}
+    return day.model_copy(update=left_out)
 
 
-def _normality(run: Run, day: TrainingDay) -> tuple[Normality, ...]:
-    def assess() -> _Assessed:
-        found = normality.of_summary(merged(run, day.summaries), run.pipeline.recipe)
+def _of_new_labels(space: Workspace, day: date, window: Sequence[TrainingDay]) -> Iterator[Finding]:
+    for one in window:
+        if one.day == space.pipeline.calendar.last_mature(day):
+            prefix = "" if one.day == day else f"Labels of {one.day}: "
+            for finding in one.label_findings:
+                yield finding.model_copy(update={"message": prefix + finding.message})
+
+
+def _notes(space: Workspace, window: Sequence[TrainingDay]) -> Iterator[str]:
+    for name, why in space.pipeline.leaks.items():
+        yield f"{name} is left out: {why} To use it, list the features."
+    for name in dict.fromkeys(name for day in window for name in day.absent):
+        days = [day.day for day in window if name in day.absent]
+        yield (
+            f"{name} is missing from {len(days):,} of the window's {len(window):,} days, up to "
+            f"{days[-1]}: they were stored without it, and the source no longer has them."
+        )
+    refused = [day for day in window if day.refusal]
+    yield from (f"{day.day} is left out of training: {day.refusal}" for day in refused[-3:])
+
+
+def _alerts(space: Workspace, window: Sequence[TrainingDay]) -> Iterator[Alert]:
+    recent = [day for day in window[-ALERTING_DAYS:] if day.refusal]
+    if any(day.short for day in recent):
+        short = [day for day in window if day.short]
+        days = f"{short[-1].day} is" if len(short) == 1 else f"{len(short)} days are"
+        message = (
+            f"{days} left out of training for too few labels. On {short[-1].day}, "
+            f"{short[-1].refusal} Check the feed; its labels are read again each night. If the "
+            f"fall is real: nbpipeline restate {space.file.file.name} --from {short[0].day} "
+            f"--to {short[-1].day} --complete"
+        )
+        yield Alert(kind="stuck labels", message=message)
+    if window and (newest := window[-1]).refusal and not newest.short:
+        message = f"{newest.day} is left out of training. {newest.refusal}"
+        yield Alert(kind="unusable labels", message=message)
+
+
+def _normality(space: Workspace, day: TrainingDay) -> tuple[Normality, ...]:
+    def assess() -> NormalityChecks:
+        summary = summaries.merged(space.store, day.summaries)
+        found = normality.of_summary(summary, space.pipeline.recipe)
         # The plots are kept with the window's transforms, where they can be compared.
         no_plot = {"expected": (), "observed": ()}
-        return _Assessed(normality=tuple(one.model_copy(update=no_plot) for one in found))
+        return NormalityChecks(normality=tuple(one.model_copy(update=no_plot) for one in found))
 
-    return run.step(day.day, fingerprint(day.summaries), _Assessed, assess).normality
+    inputs = fingerprint(day.summaries, space.pipeline.recipe)
+    return space.store.steps.compute(day.day, inputs, NormalityChecks, assess).normality

@@ -5,8 +5,8 @@ from datetime import date
 from typing import cast
 
 from nbpipeline.store import models
-from nbpipeline.store.records import DayQuality, Mode, Publication, Revision, RunRecord
-from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS
+from nbpipeline.store.records import DayQuality, Mode, Publication, RunRecord
+from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, DayLog
 from nbpipeline.store.store import Store
 
 _RUN = re.compile(r"(\d{4}-\d\d-\d\d)\.(live|backfill)\.json")
@@ -32,6 +32,13 @@ def runs(store: Store) -> list[tuple[date, Mode]]:
 
 def run_record(store: Store, day: date, mode: Mode) -> RunRecord | None:
     return store.find(run_path(day, mode), RunRecord)
+
+
+def last_night(store: Store, day: date) -> RunRecord | None:
+    """The newest live run before `day` that checked its window."""
+    earlier = (night for night, mode in reversed(runs(store)) if mode == "live" and night < day)
+    records = (run_record(store, night, "live") for night in earlier)
+    return next((one for one in records if one and one.validated and one.validated.window), None)
 
 
 def newest_live_day(store: Store) -> date | None:
@@ -75,22 +82,26 @@ def qualities(store: Store, since: date | None = None) -> list[DayQuality]:
 
 
 def stale_days(store: Store) -> list[date]:
-    """The published days whose rows, or whose model's rows or labels, were restated since."""
-    rows, labels = (
-        {day: store.read(path, Revision).content for day, path in log.newest_paths(store).items()}
-        for log in (ROWS, LABELS)
-    )
+    """The published days that would be scored otherwise now, because a day was restated since.
 
-    def changed(day: date, content: str) -> bool:
-        now = rows.get(day, ""), labels.get(day, "")
-        if not content:
+    Labels that merely came late make nothing stale: they were not known when the day was scored.
+    """
+    rows, labels = DayLog(store, ROWS), DayLog(store, LABELS)
+
+    def content(log: DayLog, day: date, known_by: date) -> str:
+        revision = log.revision(day, known_by)
+        return revision.content if revision else ""
+
+    def changed(day: date, then: str, known_by: date) -> bool:
+        now = content(rows, day, known_by), content(labels, day, known_by)
+        if not then:
             return bool(now[1])
-        return any(then and then != new for then, new in zip(content.split(":"), now, strict=True))
+        return any(old and old != new for old, new in zip(then.split(":"), now, strict=False))
 
     def stale(published: Publication) -> bool:
-        model = models.version(store, published.model)
-        return published.rows_content != rows.get(published.day, published.rows_content) or any(
-            changed(day, content) for day, content in (model.learnt | model.unlearnt).items()
+        model, own = models.version(store, published.model), rows.revision(published.day)
+        return (own is not None and own.content != published.rows_content) or any(
+            changed(day, then, model.day) for day, then in (model.learnt | model.unlearnt).items()
         )
 
     return [published.day for published in publications(store) if stale(published)]

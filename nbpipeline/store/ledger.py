@@ -36,6 +36,17 @@ def live(store: Store) -> str | None:
     return entry.live if entry else None
 
 
+def ever_live(store: Store) -> set[str]:
+    return {entry.live for entry in entries(store) if entry.live}
+
+
+def withdrawal(store: Store, version: str) -> LedgerEntry | None:
+    """The rollback that withdrew the version, unless it has been put live again since."""
+    about = (entry for entry in reversed(entries(store)) if version in (entry.version, entry.live))
+    last = next((entry for entry in about if entry.action in ("promote", "rollback")), None)
+    return last if last and last.action == "rollback" and last.version == version else None
+
+
 def live_for(store: Store, day: date) -> str | None:
     """The model for a live run of `day`: the live one, unless a later day's run chose that."""
     for number in range(_length(store), 0, -1):

@@ -1,40 +1,110 @@
-"""The JSON records of store format 1. Paths in them are relative to the pipeline's folder."""
+"""The store's JSON records. Paths in them are relative to the pipeline's folder.
+
+A field that format 1 lacks has a default, under which a record of that format keeps its meaning.
+"""
 
 from datetime import date, datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from nbpipeline.core.results import Dependence, Drift, Normality, Quality, Result, TermInfo
+from nbpipeline.schema.spelling import Spelling
 
 Mode = Literal["live", "backfill"]
 Stage = Literal["ingest", "validate", "transform", "balance", "fit", "score"]
+AlertKind = Literal[
+    "failed run",
+    "missed deadline",
+    "drift",
+    "falling quality",
+    "stale model",
+    "withdrawn model",
+    "missing column",
+    "late rows",
+    "repeated day",
+    "stuck labels",
+    "unusable labels",
+    "too good",
+]
 
 
 class Part(Result):
-    """One Parquet file of ingested rows, with the count and hash sums of the rows read for it."""
+    """One Parquet file of a source's cells, with the count and hash sums of its rows."""
 
     file: str
+    # The file or query that its first row came from, for messages.
+    origin: str = "The source"
+    spelling: Spelling = Field(default_factory=Spelling)
+    columns: tuple[str, ...] = ()
+    has_ids: bool = False
     read: int
-    filtered: int
-    labelled: int
+    # Rows that were read but are not in the file. Only format 1 applied the filter that early.
+    filtered: int = 0
+    # Rows whose time is unreadable, and that were counted to this day by their place in the file.
+    undated: int = 0
     hash_sum: int
     ordered_hash_sum: int
 
 
+class Unmatched(Result):
+    """The labels whose id belongs to no row, out of all that were `listed`."""
+
+    labels: int = 0
+    listed: int = 0
+    example: str = ""
+
+
 class Revision(Result):
-    """A day's rows or labels, as they were read once."""
+    """A day's rows or labels, as they were read once. A day without data has no parts."""
 
     day: date
+    # A fingerprint of the settings that decide which rows the source gives, and their ids.
     settings: str
+    # Names the rows. It stays the same when a later revision only adds columns to them.
     content: str
     parts: tuple[Part, ...]
     repeated_ids: str | None = None
+    # The features that the source was asked for and could not give. It is not asked again.
+    unavailable: tuple[str, ...] = ()
+    # Changes when the source's files do. Empty if that cannot be told, as for a query.
+    stamp: str = ""
+
+    # The first run day that may see this revision. None means as soon as the day is mature.
+    known: date | None = None
+    # Whether the day's earlier revisions are void from now on, as after a restatement.
+    supersedes: bool = True
+    unmatched: Unmatched = Field(default_factory=Unmatched)
+    # Whether a user has said that the labels are whole, however few they are.
+    complete: bool = False
+
+    # Format 1 stored computed values. These are the definitions that they were computed by;
+    # None until the revision is migrated. `aliases` gives such a column the user's name for it.
+    derived: dict[str, str] | None = None
+    aliases: dict[str, str] = Field(default_factory=dict)
+    filtered_by: str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The source columns that some part has."""
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.columns))
 
     @property
     def read(self) -> int:
         return sum(part.read for part in self.parts)
 
+    @property
+    def files(self) -> list[str]:
+        return [file for file in (*(part.file for part in self.parts), self.repeated_ids) if file]
 
-LABELS_COMPLETE = "labels are complete"
+
+class Alert(Result):
+    """A reason to doubt the scores, with what to do about it."""
+
+    kind: AlertKind
+    message: str
+    # The alert is about this revision of a day's rows, and closes when the day is restated.
+    rows: str | None = None
 
 
 class Finding(Result):
@@ -56,20 +126,27 @@ class Account(Result):
     quarantined: int = 0
 
 
-class TrainingDay(Result):
-    """A day's labelled rows, summarised. A snapshot has one summary for each of its folds."""
+class LabelCounts(Result):
+    """A day's accepted rows, and how many of them have each label."""
 
     day: date
+    rows: int = 0
+    class_rows: dict[str, int]
+
+
+class TrainingDay(LabelCounts):
+    """A day's labelled rows, summarised. A snapshot has one summary for each of its folds."""
+
     content: str
     summaries: tuple[str, ...]
-    class_rows: dict[str, int]
     label_findings: tuple[Finding, ...]
     # Why the day is left out of training.
     refusal: str | None
-
-    @property
-    def labels_stuck(self) -> bool:
-        return any(finding.check == LABELS_COMPLETE for finding in self.label_findings)
+    # The features that the day was stored without, and that count as missing in its rows.
+    absent: tuple[str, ...] = ()
+    complete: bool = False
+    # Whether it is left out because it has far fewer labels than the days before it.
+    short: bool = False
 
 
 class Ingested(Result):
@@ -78,21 +155,25 @@ class Ingested(Result):
     rows: dict[date, str]
     labels: dict[date, str]
     notes: tuple[str, ...] = ()
+    alerts: tuple[Alert, ...] = ()
 
 
 class Validated(Result):
-    account: Account
-    findings: tuple[Finding, ...]
-    quarantine: str | None
+    account: Account = Field(default_factory=Account)
+    findings: tuple[Finding, ...] = ()
+    quarantine: str | None = None
     # Why the day's rows may not be scored.
-    refusal: str | None
-    window: tuple[TrainingDay, ...]
+    refusal: str | None = None
+    window: tuple[TrainingDay, ...] = ()
+    # The sound days before a short one. They judge it again when they have left the window.
+    label_baseline: tuple[LabelCounts, ...] = ()
     # Of the newest labelled day.
     normality: tuple[Normality, ...] = ()
     notes: tuple[str, ...] = ()
+    alerts: tuple[Alert, ...] = ()
 
 
-class TransformChoice(Result):
+class ColumnTransform(Result):
     column: str
     transform: str
     power: float | None
@@ -109,7 +190,7 @@ class Transformed(Result):
     held_out_days: tuple[date, ...] = ()
     summary: str | None = None
     transforms: str | None = None
-    choices: tuple[TransformChoice, ...] = ()
+    choices: tuple[ColumnTransform, ...] = ()
     obstacle: str | None = None
 
 
@@ -185,6 +266,8 @@ class Publication(Result):
     mean_probability: float
     drift: tuple[Drift, ...]
     oddities: dict[str, dict[Literal["missing", "unseen", "out of range"], int]]
+    # The model's features that the source no longer has, and that it scored as missing.
+    absent: tuple[str, ...] = ()
 
 
 class Scored(Result):
@@ -194,12 +277,16 @@ class Scored(Result):
 
 
 class DayQuality(Result):
-    """How a day's published scores did, once its labels matured."""
+    """How a day's published scores did, once its labels matured.
+
+    A snapshot's labelled rows trained its model, so there the figures are of `held_out` rows.
+    """
 
     day: date
     fingerprint: str
     model: str
     in_sample: bool
+    held_out: bool = False
     quality: Quality
 
 

@@ -1,81 +1,73 @@
 """One pipeline's store: checksummed JSON records, and data files named by their content."""
 
-import hashlib
 import json
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar, cast
-
-from pydantic_core import to_jsonable_python
+from typing import Any, Self, TypeVar, cast
 
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
-from nbpipeline.errors import DamagedFileError, StoreError
+from nbpipeline.errors import ConfigError, DamagedFileError, StoreError
 from nbpipeline.store.backends import backend_at, reaching
+from nbpipeline.store.checksums import checksum, file_checksum, verified, with_checksum
+from nbpipeline.store.ownership import OWNER, Owner
+from nbpipeline.store.steps import StepCache
 
-FORMAT = 1
+FORMAT = 2
 
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
-_HASH_LENGTH = 24
 _DATA_FILE = re.compile(rb'"(data/[0-9-]{10}/[0-9a-f]{24}\.[a-z]+)"')
-_BODY_STARTS = len('{"checksum":"","record":') + _HASH_LENGTH
-
-
-def fingerprint(*inputs: object) -> str:
-    """A short hash of JSON-like values, the same in every process."""
-    return _hash(json.dumps(inputs, default=to_jsonable_python).encode())
 
 
 def files_named_in(record: bytes) -> list[str]:
     return [file.decode() for file in _DATA_FILE.findall(record)]
 
 
-def _hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:_HASH_LENGTH]
-
-
-def _hash_file(file: BinaryIO) -> str:
-    digest = hashlib.sha256()
-    while block := file.read(1 << 23):
-        digest.update(block)
-    return digest.hexdigest()[:_HASH_LENGTH]
-
-
-def _sealed(body: bytes) -> bytes:
-    return b'{"checksum":"%s","record":%s}\n' % (_hash(body).encode(), body)
-
-
-def _unsealed(data: bytes, kind: type[R]) -> R | None:
-    body = data[_BODY_STARTS:-2]
-    return kind.model_validate_json(body) if _sealed(body) == data else None
-
-
 class Store:
     def __init__(self, url: str) -> None:
         self.url = url
         self.files = backend_at(url)
-        self._marked = self._check_format()
+        self.steps = StepCache(self)
+        self._format = self._read_format()
         # Only what never changes is remembered: records by number, data files by content.
         self._records: dict[str, Result] = {}
-        self._parsed: Callable[[str], dict[object, Any]] = lru_cache(maxsize=24)(lambda path: {})
+        self._parsed: Callable[[Hashable], dict[object, Any]] = lru_cache(24)(lambda path: {})
 
     @classmethod
     def open(cls, pipeline: Pipeline) -> Self:
-        return cls(pipeline.store_url)
+        """The pipeline's store. One that belongs to another pipeline file is refused."""
+        store = cls(pipeline.store_url)
+        if (owner := store.find(OWNER, Owner)) and not owner.admits(pipeline):
+            raise ConfigError(
+                f"{pipeline.file} has the name {pipeline.name!r}, but {store.url} belongs to "
+                f"{owner.file}. Give this file another name in `name`. If it replaces the other "
+                f"file, delete that one and {store.location(OWNER)}."
+            )
+        return store
+
+    def claim(self, pipeline: Pipeline) -> None:
+        """Records that the store belongs to this pipeline file."""
+        if self.find(OWNER, Owner) != (owner := Owner.of(pipeline)):
+            self.write(OWNER, owner)
 
     def location(self, path: str) -> str:
         return f"{self.url}/{path}"
 
     def damaged(self, path: str) -> DamagedFileError:
-        return DamagedFileError(path, self.location(path))
+        remedy = "Restore it from a backup"
+        if path.startswith(("rows/", "labels/", "events/")):
+            remedy += ", or read its day from the source again with `nbpipeline restate`"
+        elif path.startswith(("data/", "models/", "scores/")):
+            remedy = "Run its day again, which rebuilds what can be rebuilt, or restore a backup"
+        return DamagedFileError(path, self.location(path), remedy)
 
     # Records
 
@@ -87,10 +79,14 @@ class Store:
         """Such records, all of one folder."""
         new = [path for path in paths if path not in self._records]
         for path, data in zip(new, self.files.read_many(new), strict=True):
-            if (record := _unsealed(data or b"", kind)) is None:
+            if (record := verified(data or b"", kind)) is None:
                 raise self.damaged(path)
             self._records[path] = record
         return [cast(R, self._records[path]) for path in paths]
+
+    def assume(self, path: str, record: Result) -> None:
+        """Makes `read` return a record that is not written."""
+        self._records[path] = record
 
     def find(self, path: str, kind: type[R]) -> R | None:
         """A record that can be made again, or None if it is absent or damaged."""
@@ -100,7 +96,7 @@ class Store:
         """Those of such records, all of one folder, that are there and whole."""
         found = []
         for path, data in zip(paths, self.files.read_many(paths), strict=True):
-            if record := _unsealed(data or b"", kind):
+            if record := verified(data or b"", kind):
                 found.append(record)
             elif data is not None:
                 _log.warning("%s is damaged; a run that needs it rebuilds it.", self.location(path))
@@ -108,7 +104,7 @@ class Store:
 
     def write(self, path: str, record: Result) -> None:
         self._mark()
-        self.files.replace(path, _sealed(record.model_dump_json().encode()))
+        self.files.replace(path, with_checksum(record.model_dump_json().encode()))
 
     def create(self, path: str, record: Result) -> bool:
         """Commits the record unless one is there. Of several writers, exactly one gets True.
@@ -123,14 +119,14 @@ class Store:
                 self.files.sync(file)
             except FileNotFoundError:
                 raise self.damaged(file) from None
-        return self.files.create(path, _sealed(body))
+        return self.files.create(path, with_checksum(body))
 
     # Data files
 
     def put(self, day: date, data: bytes, suffix: str = "parquet") -> str:
         """Keeps the bytes among the day's files, and returns their path."""
         self._mark()
-        path = f"data/{day}/{_hash(data)}.{suffix}"
+        path = f"data/{day}/{checksum(data)}.{suffix}"
         if self.files.size(path) != len(data):
             self.files.replace(path, data)
         return path
@@ -140,7 +136,7 @@ class Store:
         with self.scratch() as scratch:
             write(scratch)
             with scratch.open("rb") as file:
-                path = f"data/{day}/{_hash_file(file)}.parquet"
+                path = f"data/{day}/{file_checksum(file)}.parquet"
             if not self.intact(path):
                 self.files.adopt(scratch, path)
         return path
@@ -150,7 +146,7 @@ class Store:
             data = self.files.read(path)
         except FileNotFoundError:
             raise self.damaged(path) from None
-        if _hash(data) != Path(path).stem:
+        if checksum(data) != Path(path).stem:
             raise self.damaged(path)
         return data
 
@@ -160,6 +156,12 @@ class Store:
             known[parse] = parse(self.get(path))
         return cast(T, known[parse])
 
+    def memo(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something made from stored files. It is remembered along with the parsed files."""
+        if None not in (known := self._parsed(key)):
+            known[None] = make()
+        return cast(T, known[None])
+
     def remember(self, path: str, parse: Callable[[bytes], T], parsed: T) -> None:
         """Spares `load` the reading of a file that was just written."""
         self._parsed(path)[parse] = parsed
@@ -168,7 +170,7 @@ class Store:
         """Whether the data file, or else the given copy of it, matches its checksum."""
         try:
             with self.files.open(copy or path) as file:
-                return _hash_file(file) == Path(path).stem
+                return file_checksum(file) == Path(path).stem
         except FileNotFoundError:
             return False
 
@@ -185,21 +187,38 @@ class Store:
 
     # Format
 
-    def _check_format(self) -> bool:
+    @property
+    def needs_migration(self) -> bool:
+        """Whether the store may still hold days in the form of an earlier format."""
+        return self._format not in (None, {"format": FORMAT})
+
+    def finish_migration(self) -> None:
+        self._write_format({"format": FORMAT})
+
+    def _read_format(self) -> dict[str, int] | None:
         try:
-            found: Any = json.loads(self.files.read("format.json"))["format"]
+            marker: dict[str, int] = json.loads(self.files.read("format.json"))
+            found = marker["format"]
         except FileNotFoundError:
-            return False
+            return None
         except (ValueError, KeyError, TypeError):
             raise self.damaged("format.json") from None
-        if found != FORMAT:
+        if found not in range(1, FORMAT + 1):
             raise StoreError(
                 f"{self.url} is a store of format {found}, and this version of nbpipeline reads "
-                f"format {FORMAT}. Nothing was changed. Upgrade nbpipeline."
+                f"formats 1 to {FORMAT}. Nothing was changed. Upgrade nbpipeline."
             )
-        return True
+        return marker
 
     def _mark(self) -> None:
-        if not self._marked:
-            self.files.create("format.json", b'{"format": %d}\n' % FORMAT)
-            self._marked = True
+        """Before anything is written, earlier releases must be told to keep out."""
+        if self._format is None:
+            self.files.create("format.json", json.dumps({"format": FORMAT}).encode())
+            self._format = {"format": FORMAT}
+        elif self._format["format"] < FORMAT:
+            self._write_format({"format": FORMAT, "migrating_from": self._format["format"]})
+
+    def _write_format(self, marker: dict[str, int]) -> None:
+        self.files.replace("format.json", json.dumps(marker).encode())
+        self.files.sync("format.json")
+        self._format = marker

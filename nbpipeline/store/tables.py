@@ -2,22 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from itertools import accumulate, chain
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nbpipeline.store.history import scores_path
-from nbpipeline.store.records import Part, Publication, Revision
+from nbpipeline.store.records import Publication
 from nbpipeline.store.store import Store
-
-# A row's place among those read for its day, counted from 1 and before the filter.
-ROW = "__row"
-# The hash of a row's id, or of its features where there is no id.
-KEY = "__key"
 
 
 def _options(schema: pa.Schema, repetitive: Sequence[str] = ()) -> dict[str, Any]:
@@ -51,17 +45,6 @@ def put_stream(
                 writer.write_table(table.cast(first.schema))
 
     return store.put_file(day, write)
-
-
-def numbered_parts(revision: Revision) -> list[tuple[Part, int]]:
-    """Each part with the number of rows read before it."""
-    before = accumulate((part.read for part in revision.parts), initial=0)
-    return list(zip(revision.parts, before, strict=False))
-
-
-def get_part(store: Store, part: Part, before: int) -> pa.Table:
-    table = get_table(store, part.file)
-    return table.set_column(table.schema.get_field_index(ROW), ROW, pc.add(table[ROW], before))
 
 
 def published_scores(store: Store, published: Publication) -> Iterator[pa.Table]:

@@ -14,7 +14,7 @@ from aiosmtpd.controller import Controller
 
 from nbpipeline.airflow.local import LocalAirflow
 from nbpipeline.config import load_pipeline
-from nbpipeline.lifecycle import days
+from nbpipeline.lifecycle import running
 from tests.services import free_port
 
 
@@ -57,7 +57,7 @@ def write_pipeline(folder, name, rows, **keys):
 
 
 def run_directly(pipeline, day):
-    days.run_day(days.start(pipeline, day, now=datetime.now(UTC)))
+    running.start(pipeline, day, now=datetime.now(UTC)).all_stages()
 
 
 def scores(pipeline):

@@ -59,8 +59,10 @@ def test_paths_are_relative_to_the_file(tmp_path):
 
 def test_a_runs_day_is_the_last_that_ended_in_its_time_zone(tmp_path):
     moment = datetime(2026, 3, 10, 2, tzinfo=UTC)
-    assert load(tmp_path, MINIMAL).day_of(moment) == date(2026, 3, 9)
-    assert load(tmp_path, MINIMAL + "timezone: America/Lima").day_of(moment) == date(2026, 3, 8)
+    assert load(tmp_path, MINIMAL).calendar.last_ended(moment) == date(2026, 3, 9)
+    assert load(tmp_path, MINIMAL + "timezone: America/Lima").calendar.last_ended(moment) == date(
+        2026, 3, 8
+    )
 
 
 def test_the_default_store_is_never_inside_the_dag_folder(tmp_path):

@@ -16,7 +16,8 @@ from nbpipeline.delivery.sql import export_sql
 from nbpipeline.schema.names import identifier
 from nbpipeline.sources.columns import FILTERED, ID, LABEL, PROBLEM
 from nbpipeline.sources.drafting.completion import complete
-from nbpipeline.sources.reading import read, read_table
+from nbpipeline.sources.reading import read_table
+from tests.sources.tables import read
 
 DIALECTS = ["duckdb", pytest.param("postgresql", marks=pytest.mark.services)]
 POSTGRESQL_TYPES = {

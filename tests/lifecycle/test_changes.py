@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nbpipeline.errors import DataError, DataNotReadyError, NoModelError
+from nbpipeline.errors import DataError, DataNotReadyError
 from nbpipeline.lifecycle import shards
-from nbpipeline.lifecycle.days import STAGES, run_stage
+from nbpipeline.lifecycle.running import STAGES
 from nbpipeline.store import history, ledger, models
 from tests.pipelines import Project, day, payments
 
@@ -22,7 +22,7 @@ def test_a_sharded_day_that_came_late_is_read_on_the_next_try(tmp_path):
         for half in (0, 1):
             rows[half::2].to_csv(tmp_path / f"half{half}.csv", index=False)
         assert shards.plan(project.start(5, attempt="a"), "ingest") == [0, 1]
-        return run_stage(project.start(5, attempt="a"), "ingest")
+        return project.start(5, attempt="a").stage("ingest")
 
     with pytest.raises(DataNotReadyError):
         deliver_and_ingest(without(project.frame, 5))
@@ -66,9 +66,9 @@ def test_a_run_that_is_overtaken_does_not_score_with_the_later_model(tmp_path):
     project = Project(tmp_path)
     slow = project.start(5)
     for stage in STAGES[:-1]:
-        run_stage(slow, stage)
+        slow.stage(stage)
     project.run(8)
-    assert run_stage(slow, "score").scored.model.startswith(str(day(5)))
+    assert slow.stage("score").scored.model.startswith(str(day(5)))
 
 
 def test_running_the_day_again_follows_a_promotion_by_hand(tmp_path):
@@ -86,14 +86,6 @@ def test_a_new_feature_leaves_the_live_model_scoring(tmp_path, id):
     project.configure(features={"amount": "number", "age": "number"}, gate={"approval": True})
     assert project.run(2).scored.model == live
     assert project.scores(2)["in_sample"].all()
-
-
-def test_a_model_is_never_fed_a_column_that_now_means_something_else(tmp_path):
-    project = Project.snapshot(tmp_path, derive={"sum": "amount"}, features={"sum": "number"})
-    project.run(1)
-    project.configure(derive={"sum": "amount * 100"}, gate={"approval": True})
-    with pytest.raises(NoModelError, match="'sum' was derived in another way"):
-        project.run(2)
 
 
 @pytest.mark.parametrize("arrives", [True, False])
@@ -135,9 +127,9 @@ def test_a_run_overtaken_between_tasks_still_obeys_a_rollback(tmp_path):
     project.run(5)
     project.command("rollback")
     for stage in STAGES[:-1]:
-        run_stage(project.start(6, attempt="a"), stage)
+        project.start(6, attempt="a").stage(stage)
     project.run(7)
-    assert run_stage(project.start(6, attempt="a"), "score").scored.model == held
+    assert project.start(6, attempt="a").stage("score").scored.model == held
 
 
 def test_labels_dated_by_their_own_time_are_not_learnt_as_the_default(tmp_path):

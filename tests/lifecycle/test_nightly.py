@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nbpipeline.days import feeds, parts
 from nbpipeline.errors import ConfigError, DataError, DataNotReadyError, NoModelError
 from nbpipeline.lifecycle import promotion
-from nbpipeline.lifecycle.days import STAGES, run_stage
-from nbpipeline.sources import reading
-from nbpipeline.stages import parts
+from nbpipeline.lifecycle.running import STAGES
 from nbpipeline.store import history, ledger, models
 from tests.pipelines import NOW, Project, day, payments
 
@@ -22,9 +21,9 @@ def shuffled(frame, rows):
 def test_a_night_reads_only_the_new_day_and_the_labels_that_just_matured(tmp_path):
     project = Project(tmp_path, label_delay="1d")
     project.run(5)
-    with mock.patch.object(reading, "read", wraps=reading.read) as read:
+    with mock.patch.object(feeds, "read_cells", wraps=feeds.read_cells) as read:
         project.run(6)
-    reads = [(list(call.args[1]), call.kwargs["labels"]) for call in read.call_args_list]
+    reads = [(list(call.args[1]), call.args[2].labels) for call in read.call_args_list]
     assert reads == [([day(6)], False), ([day(4)], True)]
 
 
@@ -40,7 +39,7 @@ def test_a_run_after_missed_nights_equals_one_after_every_night(tmp_path):
 def test_stages_in_separate_runs_equal_a_whole_run(tmp_path):
     whole, staged = Project(tmp_path / "whole"), Project(tmp_path / "staged")
     record = whole.run(5)
-    assert [run_stage(staged.start(5), stage) for stage in STAGES][-1] == record
+    assert [staged.start(5).stage(stage) for stage in STAGES][-1] == record
     assert staged.scores(5).equals(whole.scores(5))
 
 
@@ -51,7 +50,7 @@ def test_a_rerun_changes_nothing(tmp_path, make):
     before = project.files()
     project.run(5)
     for stage in STAGES:
-        run_stage(project.start(5), stage)
+        project.start(5).stage(stage)
     assert project.files() == before
 
 
@@ -85,7 +84,7 @@ def test_refused_rows_publish_nothing_and_are_read_again_once_mended(tmp_path):
     with pytest.raises(DataError, match=f"{day(5)} was not scored.*quarantine/{day(5)}.parquet"):
         project.run(5)
     with pytest.raises(DataError):
-        run_stage(project.start(5), "score")
+        project.start(5).stage("score")
     assert history.published_days(project.store) == []
     project.save(frame)
     project.run(5)
@@ -169,15 +168,6 @@ def test_a_rollback_holds_until_it_is_lifted(tmp_path):
     last = project.run(7).scored.model
     was_live = [ledger.live_on(project.store, day(number)) for number in range(3, 9)]
     assert was_live == [None, first, second, first, last, last]
-
-
-def test_a_live_model_that_needs_a_dropped_column_is_replaced(tmp_path):
-    project = Project(tmp_path)
-    project.run(4)
-    project.configure(features={"amount": "number"})
-    record = project.run(5)
-    assert record.fitted.outcome == "promoted"
-    assert "needs the number column 'age'" in record.fitted.reason
 
 
 def test_quality_is_recorded_when_labels_mature(tmp_path):

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from nbpipeline import NaiveBayes
+from nbpipeline.days import parts
 from nbpipeline.lifecycle import shards
-from nbpipeline.lifecycle.days import STAGES, run_stage
-from nbpipeline.stages import parts
+from nbpipeline.lifecycle.running import STAGES
 from nbpipeline.store import ledger
 from tests.pipelines import Project, day, payments
 
@@ -120,7 +120,7 @@ def run_sharded(project, number):
             planned[stage] = shards.plan(project.start(number, attempt="a"), stage)
             for shard in planned[stage]:
                 shards.work(project.start(number, attempt="a"), stage, shard, len(planned[stage]))
-        record = run_stage(project.start(number, attempt="a"), stage)
+        record = project.start(number, attempt="a").stage(stage)
     return planned, record
 
 

@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime, time, timedelta
 from html.parser import HTMLParser
 
-from nbpipeline.lifecycle import days
+from nbpipeline.lifecycle import running
 
 HOSTILE = '</title></svg><img src=x onerror="alert(1)">{{7*7}}&amp;'
 
@@ -17,7 +17,7 @@ def morning_after(day, hour=9):
 
 
 def night(pipeline, day, **options):
-    return days.run_day(days.start(pipeline, day, now=morning_after(day, 2), **options))
+    return running.start(pipeline, day, now=morning_after(day, 2), **options).all_stages()
 
 
 class Page(HTMLParser):

@@ -4,6 +4,7 @@ from datetime import date
 import numpy as np
 import pytest
 
+from nbpipeline.config.calendar import days_from
 from nbpipeline.core.results import Quality
 from nbpipeline.report import calendar, wording
 from nbpipeline.report.charts import Axis, Chart, Series
@@ -57,7 +58,7 @@ def test_a_rate_is_never_rounded_to_nothing_or_to_certainty(share, text):
 
 
 def test_a_standstill_of_years_takes_two_months_of_the_calendar():
-    states = dict.fromkeys(calendar.days_between(date(2013, 3, 1), date(2027, 1, 1)), "missing")
+    states = dict.fromkeys(days_from(date(2013, 3, 1), date(2027, 1, 1)), "missing")
     months = calendar.months(states | {date(2013, 3, 1): "live"})
     assert list(months) == [date(2013, 3, 1), date(2013, 4, 1), date(2027, 1, 1)]
     assert months[date(2013, 3, 1)][:5] == [None] * 4 + [date(2013, 3, 1)]  # a Friday
@@ -67,7 +68,7 @@ def test_a_long_history_draws_the_weekly_mean_over_each_day():
     others = dict.fromkeys(set(Quality.model_fields) - {"auc"}, 1)
     days = [
         DayQuality.model_construct(day=day, quality=Quality.model_construct(auc=n / 100, **others))
-        for n, day in enumerate(calendar.days_between(date(2024, 1, 1), date(2024, 3, 31)))
+        for n, day in enumerate(days_from(date(2024, 1, 1), date(2024, 3, 31)))
     ]
     *_, daily, weekly = quality_charts(days, [])[0].series
     assert (daily.points[10][1], weekly.points[10][1]) == pytest.approx((0.10, 0.07))

@@ -43,9 +43,7 @@ def test_a_week_of_nights_shows_each_day_and_chart(tmp_path, rows, monkeypatch):
     with pytest.raises(DataError):
         night(write_pipeline(tmp_path, "pay", rows, checks={"min_rows": 5000}), january(7))
     night(pipeline, january(9))
-    promotion.roll_back(
-        pipeline, Store.open(pipeline), day=january(9), now=morning_after(DAY), by="ada"
-    )
+    promotion.roll_back(Store.open(pipeline), day=january(9), now=morning_after(DAY), by="ada")
     night(pipeline, january(10))
 
     opened, read = set(), history.run_record
@@ -123,7 +121,7 @@ def test_a_wide_model_stays_readable_and_its_waterfall_ends_at_the_score(tmp_pat
     pipeline = write_pipeline(tmp_path, "pay", rows.assign(**extra), features=features)
     night(pipeline, DAY)
 
-    fall = look_up(Store.open(pipeline), "1200", DAY)
+    fall = look_up(pipeline, Store.open(pipeline), "1200", DAY)
     assert len(fall.steps) == NAMED_STEPS + 1
     assert fall.steps[0].start == fall.prior
     assert fall.steps[-1].end == pytest.approx(fall.score["log_odds"])

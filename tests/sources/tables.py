@@ -5,11 +5,13 @@ import io
 from datetime import date
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nbpipeline.config import Pipeline, load_pipeline
+from nbpipeline.config import Pipeline, ResolvedPipeline, load_pipeline
+from nbpipeline.scoring.inputs import typed
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.drafting.draft import draft
-from nbpipeline.sources.reading import read
+from nbpipeline.sources.source_cells import Selection, read_cells
 
 COLUMNS = ["customer_id", "signup", "plan", "country", "balance", "calls", "churn"]
 ROWS = [
@@ -56,6 +58,19 @@ def saved(folder, content, name="data.csv"):
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(content.encode() if isinstance(content, str) else content)
     return str(file)
+
+
+def read(pipeline, days, *, features, labels, piece=None):
+    """The source's cells, typed as they are when they come back from the store."""
+    for cells in read_cells(pipeline, days, Selection(features, labels), piece):
+        rows = typed(cells, ResolvedPipeline.of(pipeline), features=features, labels=labels)
+        rows = rows.drop_columns([name for name in rows.column_names if name == "__key"])
+        if "__day" in cells.table.column_names:
+            days_read = cells.table["__day"]
+            if "__undated" in cells.table.column_names:
+                days_read = pc.if_else(cells.table["__undated"].is_null(), days_read, None)
+            rows = rows.append_column("__day", days_read)
+        yield rows
 
 
 def columns_of(batches):

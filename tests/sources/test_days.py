@@ -10,8 +10,8 @@ import pytest
 
 from nbpipeline.errors import DataError, DataNotReadyError
 from nbpipeline.sources.drafting.completion import complete
-from nbpipeline.sources.reading import available_days, pieces, read, reading_settings
-from tests.sources.tables import columns_of, pipeline_of, rows_of, saved
+from nbpipeline.sources.reading import available_days, pieces, reading_settings
+from tests.sources.tables import columns_of, pipeline_of, read, rows_of, saved
 
 DAYS = [date(2024, 1, 30) + timedelta(days=n) for n in range(4)]
 KEYS = {"features": {"x": "number"}, "classes": ("a", "b"), "positive": "b"}
@@ -133,13 +133,17 @@ def test_labels_come_from_their_own_source(tmp_path):
         assert (found["__id"], found["__label"], found.get("__day")) == (["2"], ["fraud"], days)
 
 
-def test_settings_hold_what_decides_the_values_and_nothing_else():
+def test_settings_hold_what_decides_the_stored_cells_and_nothing_else():
     def settings(source, **keys):
-        return reading_settings(pipeline_of(source, **KEYS | keys), features=True, labels=False)
+        pipeline = pipeline_of(source, **KEYS | keys)
+        return reading_settings(pipeline, pipeline.source)
 
     assert settings("/here/a.csv") == settings("s3://there/b.csv", classes=("b", "c"))
+    assert settings("a.csv") == settings("a.csv", filter="x > 0", derive={"z": "x + 1"})
     assert settings("a.csv") != settings({"path": "a.csv", "decimal": ","})
-    assert settings("a.csv") != settings("a.csv", filter="x > 0")
+    assert settings("a.csv", id="z", derive={"z": "x"}) != settings(
+        "a.csv", id="z", derive={"z": "x + 1"}
+    )
     assert "hunter2" not in str(settings({"sql": "SELECT 1", "url": "postgresql://u:hunter2@h/d"}))
 
 
@@ -147,10 +151,11 @@ def test_clean_parquet_loads_neither_pandas_nor_duckdb(tmp_path):
     script = f"""
 import datetime, sys
 from nbpipeline.config import Pipeline
-from nbpipeline.sources.reading import read
+from nbpipeline.sources.source_cells import Selection, read_cells
 file = {str(dated_parquet(tmp_path / "a.parquet", rows_a_group=15))!r}
 pipeline = Pipeline(name="a", source=file, target="y", time="t", id="x", **{KEYS!r})
-rows = sum(map(len, read(pipeline, [datetime.date(2024, 1, 31)], features=True, labels=True)))
+read = read_cells(pipeline, [datetime.date(2024, 1, 31)], Selection(True, True))
+rows = sum(len(cells.table) for cells in read)
 print(rows, sorted({{"pandas", "duckdb", "sqlalchemy"}} & set(sys.modules)))
 """
     done = subprocess.run(

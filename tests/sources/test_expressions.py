@@ -10,8 +10,8 @@ import pytest
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.sources import sql
 from nbpipeline.sources.drafting.completion import complete
-from nbpipeline.sources.reading import read, read_table
-from tests.sources.tables import columns_of, pipeline_of, rows_of, saved
+from nbpipeline.sources.reading import read_table
+from tests.sources.tables import columns_of, pipeline_of, read, rows_of, saved
 
 FLIGHTS = """Day Mins;eve;dep;zip;at;delay;y
 9,5;10;530;01234;31.01.2024 23:30;20;a
@@ -166,3 +166,10 @@ def test_a_filter_of_400_terms_works_or_names_the_limit(tmp_path):
     assert rows_of(file, filter=long_sum, classes=("a", "b"))["__filtered"] == [False, True]
     with pytest.raises(ConfigError, match="filter nests over 250 operations"):
         rows_of(file, filter=" + ".join(["x"] * 400) + " > 0")
+
+
+def test_a_minus_sign_is_not_taken_for_the_hyphen_of_a_name(tmp_path):
+    file = saved(tmp_path, "a,b,a_b,sign_up,y\n5,2,99,7,yes\n6,2,99,8,no\n")
+    derive = {"negated": "-a", "gap": "a - b", "named": "Sign-up"}
+    rows = rows_of(file, derive=derive, features=dict.fromkeys(derive, "number"))
+    assert [rows[name] for name in derive] == [[-5, -6], [3, 4], [7, 8]]

@@ -14,7 +14,7 @@ from nbpipeline.config.source import Database
 from nbpipeline.errors import ConfigError, PassingError
 from nbpipeline.sources import connections, database, files
 from nbpipeline.sources.drafting.completion import complete
-from nbpipeline.sources.reading import available_days, read
+from nbpipeline.sources.reading import available_days
 from tests.services import free_port
 from tests.sources.tables import (
     COLUMNS,
@@ -25,6 +25,7 @@ from tests.sources.tables import (
     arrow_table,
     columns_of,
     pipeline_of,
+    read,
     rows_of,
     text,
 )

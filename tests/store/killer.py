@@ -14,12 +14,12 @@ import time
 from pathlib import Path
 
 from nbpipeline.config import load_pipeline
-from nbpipeline.lifecycle.days import run_day, start
+from nbpipeline.lifecycle.running import start
 from tests.pipelines import NOW, day
 
 
 def run(file):
-    run_day(start(load_pipeline(file), day(5), now=NOW))
+    start(load_pipeline(file), day(5), now=NOW).all_stages()
 
 
 def in_a_child(file):

@@ -69,9 +69,9 @@ def test_a_store_on_s3_gives_the_scores_of_a_folder(tmp_path, s3_url):
 def test_a_newer_format_is_refused_untouched(tmp_path):
     project = Project.snapshot(tmp_path)
     project.root.mkdir(parents=True)
-    (project.root / "format.json").write_text('{"format": 2}')
+    (project.root / "format.json").write_text('{"format": 3}')
     before = project.files()
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
         project.run(1)
     assert project.files() == before
 

@@ -8,8 +8,7 @@ import yaml
 from nbpipeline.errors import ConfigError
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.drafting.draft import draft
-from nbpipeline.sources.reading import read
-from tests.sources.tables import columns_of, drafted, pipeline_of, saved, table
+from tests.sources.tables import columns_of, drafted, pipeline_of, read, saved, table
 
 
 @pytest.fixture

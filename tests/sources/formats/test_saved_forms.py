@@ -19,7 +19,7 @@ from nbpipeline.config import load_pipeline
 from nbpipeline.errors import DataError
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.drafting.draft import draft
-from nbpipeline.sources.reading import read, read_table
+from nbpipeline.sources.reading import read_table
 from tests.sources.tables import (
     COLUMNS,
     EXPECTED,
@@ -29,6 +29,7 @@ from tests.sources.tables import (
     arrow_table,
     columns_of,
     pipeline_of,
+    read,
     rows_of,
     saved,
     text,

@@ -9,52 +9,53 @@ from datetime import date
 
 from nbpipeline.core.results import Result
 from nbpipeline.core.summary import Summary
-from nbpipeline.stages.run import Run
-from nbpipeline.store import fingerprint
+from nbpipeline.store import Store, fingerprint
 from nbpipeline.store.records import TrainingDay
 
 
-class _Block(Result):
+class MergedBlock(Result):
     summary: str
 
 
-def kept(run: Run, day: date, summary: Summary) -> str:
-    """Stores the summary among the day's files."""
-    file = run.store.put(day, summary.to_parquet())
-    run.store.remember(file, Summary.from_parquet, summary)
+def put(store: Store, day: date, summary: Summary) -> str:
+    """Stores the summary among the day's files, and returns its path."""
+    file = store.put(day, summary.to_parquet())
+    store.remember(file, Summary.from_parquet, summary)
     return file
 
 
-def merged(run: Run, files: Iterable[str]) -> Summary:
-    summaries = [run.store.load(file, Summary.from_parquet) for file in files]
+def merged(store: Store, files: Iterable[str]) -> Summary:
+    summaries = [store.load(file, Summary.from_parquet) for file in files]
     return summaries[0] if len(summaries) == 1 else Summary.merge(summaries)
 
 
-def merged_days(run: Run, days: Sequence[TrainingDay]) -> Summary:
+def merged_days(store: Store, days: Sequence[TrainingDay]) -> Summary:
     """`days` is sorted and not empty."""
-    return merged(run, [file for block in _blocks(days) for file in _files(run, block)])
+    files = tuple(file for block in _blocks(days) for file in _files(store, block))
+    return store.memo(files, lambda: merged(store, files))
 
 
 def _blocks(days: Sequence[TrainingDay]) -> Iterator[list[TrainingDay]]:
     start, end = days[0].day.toordinal(), days[-1].day.toordinal() + 1
     while start < end:
+        # The longest power of two that divides `start` and still fits.
         length = min(start & -start, 1 << ((end - start).bit_length() - 1))
         if block := [day for day in days if start <= day.day.toordinal() < start + length]:
             yield block
         start += length
 
 
-def _files(run: Run, days: Sequence[TrainingDay]) -> list[str]:
+def _files(store: Store, days: Sequence[TrainingDay]) -> list[str]:
     # Writing a block of two would cost more than it ever saves.
     if len(days) <= 2:
         return [file for day in days for file in day.summaries]
 
-    def merge_halves() -> _Block:
+    def merge_halves() -> MergedBlock:
         # The halves part at the highest bit in which the first and the last day differ.
         bit = (days[0].day.toordinal() ^ days[-1].day.toordinal()).bit_length() - 1
         halves = [[day for day in days if day.day.toordinal() >> bit & 1 == n] for n in (0, 1)]
-        summary = merged(run, [file for half in halves for file in _files(run, half)])
-        return _Block(summary=kept(run, days[-1].day, summary))
+        summary = merged(store, [file for half in halves for file in _files(store, half)])
+        return MergedBlock(summary=put(store, days[-1].day, summary))
 
     inputs = fingerprint([day.summaries for day in days])
-    return [run.step(days[-1].day, inputs, _Block, merge_halves).summary]
+    return [store.steps.compute(days[-1].day, inputs, MergedBlock, merge_halves).summary]

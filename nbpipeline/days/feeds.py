@@ -1,0 +1,207 @@
+"""The two things that a source is read for: a day's rows, and later its labels."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import pyarrow as pa
+
+from nbpipeline.config import ResolvedPipeline
+from nbpipeline.config.calendar import ONE_DAY, days_from
+from nbpipeline.config.source import Source
+from nbpipeline.core.results import Result
+from nbpipeline.days.checked import lacking, typed_part
+from nbpipeline.days.matching import LabelMatcher
+from nbpipeline.days.parts import DayCells, revision_of, split_by_day, write_parts
+from nbpipeline.days.workspace import Workspace
+from nbpipeline.sources import reading
+from nbpipeline.sources.columns import LABEL, UNDATED
+from nbpipeline.sources.source_cells import Selection, read_cells
+from nbpipeline.store import fingerprint
+from nbpipeline.store.records import Part, Revision, Unmatched
+from nbpipeline.store.revisions import DayLog
+
+
+class ReadPiece(Result):
+    parts: tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Reads days from a source into the store's files. Committing them is left to the caller."""
+
+    space: Workspace
+    log: DayLog
+    selection: Selection
+    # The day that is new tonight, which is read in pieces if it is large.
+    new_day: date
+    # Tells this attempt's pieces from those of an earlier one, which may have read older data.
+    attempt: str = ""
+    notes: list[str] = field(default_factory=list)
+    unmatched: dict[date, Unmatched] = field(default_factory=dict)
+
+    @classmethod
+    def of_rows(
+        cls, space: Workspace, day: date, attempt: str = "", model: ResolvedPipeline | None = None
+    ) -> Self:
+        """`model` is the version that will score them, whose columns the file may have dropped."""
+        # A dated row's label is not known on its day, so it is not even looked at then.
+        return cls(space, space.rows, Selection(True, space.labels_in_rows, model), day, attempt)
+
+    @classmethod
+    def of_labels(
+        cls, space: Workspace, day: date, attempt: str = "", model: ResolvedPipeline | None = None
+    ) -> Self:
+        # With no id to join them by, labels must come with their rows.
+        selection = Selection(False, True) if space.pipeline.id else Selection(True, True, model)
+        return cls(
+            space, space.labels, selection, space.pipeline.calendar.last_mature(day), attempt
+        )
+
+    @property
+    def source(self) -> Source:
+        selection = self.selection
+        return reading.source_of(self.space.pipeline, selection.features, selection.labels)
+
+    def with_stored_columns(self, days: Collection[date]) -> Self:
+        """The feed for reading stored days again, so that they lose none of their columns."""
+        stored = filter(None, map(self.log.revision, days))
+        columns = dict.fromkeys(name for revision in stored for name in revision.columns)
+        return replace(self, selection=replace(self.selection, columns=list(columns)))
+
+    def settings(self, day: date) -> str:
+        """A stored day with other settings is read again, if the source still has it."""
+        rows = None if self.selection.features else self.space.rows.revision(day)
+        # Labels hold only for the rows that they were matched to, so new rows get them anew.
+        return f"{self._settings}:{rows.content}" if rows else self._settings
+
+    def lacks(self, revision: Revision) -> list[str]:
+        """What the file, or the model that scores, needs and the stored day cannot give."""
+        selection = self.selection
+        key = (
+            "lacks",
+            revision.columns,
+            str(revision.derived),
+            selection.features,
+            selection.labels,
+        )
+
+        def of_the_file() -> list[str]:
+            pipeline = self.space.pipeline
+            return lacking(revision, pipeline, features=selection.features, labels=selection.labels)
+
+        absent = self.space.memo(key, of_the_file)
+        if selection.model:
+            absent = absent + lacking(revision, selection.model, features=True, labels=False)
+        return absent
+
+    def nothing(self, day: date) -> Revision:
+        """The revision that says that the day has no data."""
+        return Revision(day=day, settings=self.settings(day), content="", parts=(), derived={})
+
+    def read(self, days: Collection[date]) -> dict[date, Revision]:
+        """Reads the days, with one pass over the source. Those without data are left out."""
+        stamps, parts = self.stamps(days), dict[date, list[Part]]()
+        if self.new_day in days and self.pieces:
+            pieces = map(self._take_piece, range(len(self.pieces)))
+            parts[self.new_day] = [part for piece in pieces for part in piece]
+        if rest := [day for day in days if day not in parts]:
+            parts |= write_parts(self.space.store, self.batches(rest))
+        read = (self.revision(day, parts.get(day, []), stamps.get(day, "")) for day in days)
+        return {revision.day: revision for revision in read if self.has_arrived(revision)}
+
+    def revision(self, day: date, parts: list[Part], stamp: str) -> Revision:
+        revision = revision_of(self.space.store, day, self.settings(day), parts)
+        found = {"stamp": stamp, "unmatched": self.unmatched.get(day, Unmatched())}
+        return revision.model_copy(update=found)
+
+    def has_arrived(self, revision: Revision) -> bool:
+        if self.log is self.space.rows:
+            return bool(revision.parts)
+        listed = self.space.pipeline.labels
+        # With a default label, a table that lists nobody is an answer. A missing file is not.
+        has_file = listed and ("{day" not in (listed.path or "") or revision.stamp)
+        if revision.unmatched.labels or (listed and listed.default is not None and has_file):
+            return True
+        parts = (self.labels_in(revision, index) for index in range(len(revision.parts)))
+        return any(part[LABEL].null_count < len(part) for part in parts)
+
+    def labels_in(self, revision: Revision, index: int) -> pa.Table:
+        space = self.space
+        return typed_part(space.store, revision, index, space.pipeline, features=False, labels=True)
+
+    def stamps(self, days: Collection[date]) -> dict[date, str]:
+        """For each day whose files can tell, something that changes when they do."""
+        if self._known_at and self.source.by_day:
+            return {}
+        found = reading.stamps(self.space.pipeline, self.source, days)
+        return {day: fingerprint(stamps) for day, stamps in found.items()}
+
+    def batches(self, days: list[date], piece: reading.Piece | None = None) -> Iterator[DayCells]:
+        """The cells of these days, in the source's order."""
+        pipeline = self.space.pipeline
+        asked: list[date] | None = days if pipeline.dated else None
+        if self._known_at and self.source.by_day:
+            asked = days_from(min(days), max(days) + pipeline.label_delay * ONE_DAY)
+        batches = read_cells(pipeline, asked, self.selection, piece)
+        if self.source is pipeline.labels:
+            matcher = LabelMatcher(self.space, days)
+            yield from (one for cells in batches for one in split_by_day(matcher.match(cells)))
+            self.unmatched.update(matcher.unmatched())
+        elif not pipeline.dated:
+            yield from ((days[0], cells) for cells in batches)
+        else:
+            wanted, undated, example = set(days), 0, None
+            for day, cells in chain.from_iterable(map(split_by_day, batches)):
+                if day in wanted:
+                    yield day, cells
+                else:
+                    undated, example = undated + len(cells.table), cells.table[UNDATED][0]
+            if undated:
+                self.notes.append(f"{undated:,} rows among other days have no day: {example}.")
+
+    @cached_property
+    def pieces(self) -> list[reading.Piece]:
+        """The new day's pieces; none unless it is large."""
+        pipeline = self.space.pipeline
+        if self.source is pipeline.labels:
+            return []
+        pieces = reading.pieces(pipeline, self.new_day if pipeline.dated else None)
+        return pieces if len(pieces) > 1 else []
+
+    def keep_piece(self, index: int) -> None:
+        """A shard's work: reads a piece, for the stage to take."""
+        path = self._piece_path(index)
+        self.space.store.files.remove(path)
+        self.space.store.write(path, ReadPiece(parts=self._read_piece(index)))
+
+    def _take_piece(self, index: int) -> tuple[Part, ...]:
+        # It serves once. A later try may be waiting for the source to change.
+        kept = self.space.store.find(self._piece_path(index), ReadPiece)
+        self.space.store.files.remove(self._piece_path(index))
+        return kept.parts if kept else self._read_piece(index)
+
+    def _read_piece(self, index: int) -> tuple[Part, ...]:
+        batches = self.batches([self.new_day], self.pieces[index])
+        return tuple(write_parts(self.space.store, batches).get(self.new_day, ()))
+
+    def _piece_path(self, index: int) -> str:
+        what = self.log.revisions.folder, self.space.checking, self._settings
+        inputs = fingerprint(self.attempt, what, index, len(self.pieces))
+        return f"steps/{self.new_day}/piece-{inputs}.json"
+
+    @property
+    def _known_at(self) -> str | None:
+        listed = self.space.pipeline.labels
+        return listed.known_at if listed and self.source is listed else None
+
+    @cached_property
+    def _settings(self) -> str:
+        file, selection = self.space.file, self.selection
+        source = reading.source_of(file, selection.features, selection.labels)
+        # Labels that were read before they were final must be read again for a longer delay.
+        delay = file.label_delay if self.log is self.space.labels else None
+        return fingerprint(reading.reading_settings(file, source), source is file.labels, delay)

@@ -1,0 +1,73 @@
+"""How a day's published scores did, now that its labels are known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from nbpipeline.config import ResolvedPipeline
+from nbpipeline.core.summary import WeightedSample
+from nbpipeline.days import summaries
+from nbpipeline.days.labelled import FOLDS, LabelledDay
+from nbpipeline.days.workspace import Workspace
+from nbpipeline.scoring.evaluation import evaluate
+from nbpipeline.store import fingerprint, history, models
+from nbpipeline.store.records import DayQuality, Ingested, TrainingDay
+
+
+def held_out_samples(
+    space: Workspace,
+    ingested: Ingested,
+    days: Sequence[TrainingDay],
+    trained: Sequence[ResolvedPipeline],
+) -> list[WeightedSample]:
+    """The same labelled rows of these days for each model, with that model's own features.
+
+    They come from a dated day as a whole, and from a snapshot's first fold.
+    """
+    if all(space.pipeline.reads_alike(model, model.features) for model in trained):
+        sample = summaries.merged(space.store, [day.summaries[0] for day in days]).sample
+        return [sample] * len(trained)
+    labelled = [LabelledDay.ingested(space, ingested, day.day) for day in days]
+    return [_joined([day.test_rows(model) for day in labelled]) for model in trained]
+
+
+def assess(space: Workspace, ingested: Ingested, day: TrainingDay) -> DayQuality | None:
+    """Scores a sample of the day again with the model that was published, and stores the result.
+
+    A snapshot's model has learnt its rows, so its twin without the first fold takes the test.
+    """
+    store, pipeline = space.store, space.pipeline
+    if not (day.class_rows and (published := history.publication(store, day.day))):
+        return None
+    inputs = fingerprint(published.fingerprint, day.summaries)
+    known = store.find(history.quality_path(day.day), DayQuality)
+    version = models.version(store, published.model)
+    if (known and known.fingerprint == inputs) or not day.class_rows.keys() & version.class_rows:
+        return known
+    quality = version.quality
+    if pipeline.dated or day.content not in version.learnt.values():
+        trained = pipeline.as_trained(version.settings)
+        model = models.load_file(store, (not pipeline.dated and version.probe) or version.model)
+        (sample,) = held_out_samples(space, ingested, [day], [trained])
+        if not len(sample.table):
+            return None
+        days = 1 if pipeline.dated else 1 / FOLDS
+        quality = evaluate([(model, sample)], version.class_rows, trained.decision, days)
+    assessed = DayQuality(
+        day=day.day,
+        fingerprint=inputs,
+        model=version.version,
+        in_sample=pipeline.dated and day.day in version.learnt,
+        held_out=not pipeline.dated,
+        quality=quality,
+    )
+    store.write(history.quality_path(day.day), assessed)
+    return assessed
+
+
+def _joined(samples: Sequence[WeightedSample]) -> WeightedSample:
+    tables, labels, weights = zip(*samples, strict=True)
+    return WeightedSample(
+        pa.concat_tables(tables), pa.concat_arrays(labels), np.concatenate(weights)
+    )

@@ -1,0 +1,198 @@
+"""Scoring a stored day into one Parquet file, measuring its drift on the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.core.diagnostics.drift import DriftCounts, DriftReference
+from nbpipeline.core.model import OddValueCounts, sum_odd_values
+from nbpipeline.core.numeric.arrays import Keys, Mask
+from nbpipeline.core.numeric.overlap import overlapped
+from nbpipeline.core.results import Drift, Result
+from nbpipeline.days.checked import CheckedDay, lacking, typed_part
+from nbpipeline.days.joining import LabelJoin
+from nbpipeline.days.workspace import Workspace
+from nbpipeline.scoring.scorer import REPETITIVE, Scorer
+from nbpipeline.sources.columns import FILTERED, KEY, LABEL
+from nbpipeline.store import fingerprint, models
+from nbpipeline.store.records import Mode, ModelVersion, Publication, Revision
+from nbpipeline.store.revisions import LABELS, ROWS
+from nbpipeline.store.steps import code_fingerprint
+from nbpipeline.store.tables import get_table, put_stream, put_table
+
+# A year of records is read for one page, so each keeps only so many columns that did not alert.
+CALM_COLUMNS = 40
+
+
+class PartMeasures(Result):
+    drift: DriftCounts
+    odd_values: OddValueCounts
+
+
+class ScoredPart(Result):
+    file: str
+    measures: PartMeasures
+
+
+@dataclass(frozen=True)
+class ScoredDay:
+    """The pipeline file says which rows are scored. The model version says how."""
+
+    space: Workspace
+    revision: Revision
+    model: str
+
+    @cached_property
+    def fingerprint(self) -> str:
+        pipeline = self.space.pipeline
+        inputs = self.revision.content, self._absent, self.space.checking, pipeline.reasons
+        closed = pipeline.labels and not pipeline.dated and self.space.labels.revision(self._day)
+        return fingerprint(code_fingerprint(), self.model, inputs, closed and closed.content)
+
+    def shares(self) -> list[Callable[[], object]]:
+        return [partial(self._keep_part, index) for index in self._rows.parts]
+
+    def write(self, mode: Mode) -> Publication:
+        measures: list[PartMeasures] = []
+        predictions: Counter[str] = Counter()
+        totals: dict[str, float] = defaultdict(float)
+
+        def scored() -> Iterator[pa.Table]:
+            for table, measured in overlapped(self._part, self._rows.parts):
+                measures.append(measured)
+                yield table
+
+        def tallied() -> Iterator[pa.Table]:
+            cases = map(self._cases, self._rows.parts)
+            for table in self._scorer.within_capacity(scored(), cases):
+                counts = pc.value_counts(table["prediction"]).to_pylist()
+                predictions.update({count["values"]: count["counts"] for count in counts})
+                for column in ("probability", "in_sample"):
+                    totals[column] += pc.sum(table[column], min_count=0).as_py()
+                if len(table):
+                    yield table
+
+        file = put_stream(self.space.store, self._day, tallied(), REPETITIVE)
+        drift = self._reference.measure(DriftCounts.merge([one.drift for one in measures]))
+        return Publication(
+            day=self._day,
+            mode=mode,
+            fingerprint=self.fingerprint,
+            model=self.model,
+            rows_content=self.revision.content,
+            file=file,
+            rows=predictions.total(),
+            in_sample=int(totals["in_sample"]),
+            predictions=dict(sorted(predictions.items())),
+            mean_probability=totals["probability"] / predictions.total(),
+            drift=_notable(drift),
+            oddities=sum_odd_values(one.odd_values for one in measures),
+            absent=self._absent,
+        )
+
+    @property
+    def _day(self) -> date:
+        return self.revision.day
+
+    @cached_property
+    def _rows(self) -> CheckedDay:
+        return CheckedDay(self.space, self.revision, True, self.space.labels_in_rows)
+
+    @cached_property
+    def _version(self) -> ModelVersion:
+        return models.version(self.space.store, self.model)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self.space.scorer(self.model)
+
+    @cached_property
+    def _absent(self) -> tuple[str, ...]:
+        trained = self.space.pipeline.as_trained(self._version.settings)
+        absent = lacking(self.revision, trained, features=True, labels=False)
+        return tuple(name for name in absent if name in trained.features)
+
+    @cached_property
+    def _reference(self) -> DriftReference:
+        return self.space.store.load(self._version.drift_reference, DriftReference.from_json)
+
+    def _inputs(self, index: int) -> str:
+        return fingerprint(self.fingerprint, self._rows.fingerprint, index)
+
+    def _features(self, index: int) -> pa.Table:
+        return self._rows.as_seen_by(self._scorer.pipeline, self._rows.accepted(index), index)
+
+    def _cases(self, index: int) -> pa.Table:
+        """A part's rows, with a `LABEL` for those whose outcome is known already."""
+        rows = self._features(index)
+        return self._listed.joined(rows, index) if self._listed else rows
+
+    @cached_property
+    def _listed(self) -> LabelJoin | None:
+        pipeline = self.space.pipeline
+        labels = pipeline.labels and not pipeline.dated and self.space.labels.revision(self._day)
+        if not labels:
+            return None
+        return LabelJoin(CheckedDay(self.space, labels, False, True), with_default=False)
+
+    def _part(self, index: int) -> tuple[pa.Table, PartMeasures]:
+        store = self.space.store
+        if done := store.steps.find(self._day, self._inputs(index), ScoredPart):
+            return get_table(store, done.file), done.measures
+        rows = self._features(index)
+        table, scores = self._scorer.score(rows)
+        table = table.append_column("in_sample", pa.array(self._in_sample(rows)))
+        drift = self._reference.count(rows, scores.log_odds)
+        return table, PartMeasures(drift=drift, odd_values=scores.oddities)
+
+    def _keep_part(self, index: int) -> None:
+        def work() -> ScoredPart:
+            table, measures = self._part(index)
+            return ScoredPart(file=put_table(self.space.store, self._day, table), measures=measures)
+
+        self.space.store.steps.compute(self._day, self._inputs(index), ScoredPart, work)
+
+    def _in_sample(self, rows: pa.Table) -> Mask:
+        same_snapshot = f"{self.revision.content}:" in self._version.learnt.values()
+        if same_snapshot and LABEL in rows.column_names:
+            return np.asarray(rows[LABEL].is_valid())
+        learnt = self._learnt_keys
+        return np.ones(len(rows), bool) if learnt is None else np.isin(rows[KEY], learnt)
+
+    @cached_property
+    def _learnt_keys(self) -> Keys | None:
+        """The rows that the model learnt from, of this day or of the snapshot that it saw.
+
+        None where they can no longer be told. All rows then count as seen, which errs safely.
+        """
+        pipeline, version, store = self.space.pipeline, self._version, self.space.store
+        day = self._day if pipeline.dated else max(version.learnt)
+        if day not in version.learnt:
+            return np.empty(0, np.uint64)
+        rows, labels, *_ = version.learnt[day].split(":")
+        # With a default label, every row had one.
+        all_rows = bool(pipeline.labels and pipeline.labels.default is not None)
+        log, content = (LABELS, labels) if labels and not all_rows else (ROWS, rows)
+        found = [one for one in log.every(store, day) if one.content == content]
+        if not found or version.settings.get("id") != pipeline.id:
+            return None
+        if not pipeline.id and lacking(found[-1], pipeline, features=True, labels=False):
+            return None
+        keys = [np.empty(0, np.uint64)]
+        for index in range(len(found[-1].parts)):
+            by_features = not pipeline.id
+            part = typed_part(store, found[-1], index, pipeline, features=by_features, labels=True)
+            learnt = pc.and_not(pc.or_(part[LABEL].is_valid(), all_rows), part[FILTERED])
+            keys.append(np.asarray(part[KEY].filter(learnt)))
+        return np.unique(np.concatenate(keys))
+
+
+def _notable(worst_first: tuple[Drift, ...]) -> tuple[Drift, ...]:
+    ranked = enumerate(worst_first)
+    return tuple(one for rank, one in ranked if rank < CALM_COLUMNS or one.alert or not one.column)

@@ -1,0 +1,56 @@
+"""Typing and deriving a model's inputs from source cells, whatever file they were kept for."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.config import ResolvedPipeline
+from nbpipeline.core.numeric.hashing import row_keys
+from nbpipeline.schema.names import Names
+from nbpipeline.sources.columns import ID, KEY, KNOWN, LABEL, PROBLEM, ROW, UNDATED, WEIGHT
+from nbpipeline.sources.conversion import Wanted, typed_rows
+from nbpipeline.sources.rows import Rows, StoredConventions
+from nbpipeline.sources.scope import Scope
+from nbpipeline.sources.source_cells import Cells
+
+LEVELS = pa.dictionary(pa.int32(), pa.string())
+_EMPTY = {"number": pa.float64(), "category": LEVELS, "text": pa.string()}
+_CARRIED = (ID, KEY, KNOWN, ROW)
+
+
+def available(
+    pipeline: ResolvedPipeline, columns: Iterable[str], *, features: bool, labels: bool
+) -> Wanted:
+    """What can be computed from these source columns."""
+    scope = Scope(Names(list(columns), "The stored day"), pipeline.derive)
+    return Wanted.available(pipeline, scope, features, labels)
+
+
+def typed(cells: Cells, pipeline: ResolvedPipeline, *, features: bool, labels: bool) -> pa.Table:
+    """One typed row for each row of cells, marked with `FILTERED` and `PROBLEM`.
+
+    A feature that the cells cannot give is missing in every row, and so is such a label.
+    """
+    table, count = cells.table, len(cells.table)
+    source = pipeline.labels if pipeline.labels and not features else pipeline.source
+    conventions = StoredConventions(cells.origin, source, pipeline.timezone, cells.spelling)
+    batch = pa.record_batch([column.combine_chunks() for column in table], table.column_names)
+    wanted = available(pipeline, table.column_names, features=features, labels=labels)
+    found = typed_rows(Rows(conventions, batch), wanted, pipeline.classes)
+    columns = dict(zip(found.column_names, found.columns, strict=True))
+
+    modelled = pipeline.features if features else {}
+    for name, feature in modelled.items():
+        columns.setdefault(name, pa.nulls(count, _EMPTY[feature.type]))
+    if labels:
+        columns[LABEL] = columns.get(LABEL, pa.nulls(count, pa.string())).cast(LEVELS)
+        if pipeline.weight:
+            columns.setdefault(WEIGHT, np.ones(count))
+    if UNDATED in table.column_names:
+        columns[PROBLEM] = pc.coalesce(table[UNDATED], columns[PROBLEM])
+    columns |= {name: table[name] for name in _CARRIED if name in table.column_names}
+    if features and ID not in columns:
+        columns[KEY] = row_keys(pa.table({name: columns[name] for name in modelled}))
+    return pa.table(columns)
