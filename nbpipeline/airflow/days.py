@@ -28,7 +28,7 @@ def day_of_run(
 
     if partition_key:
         return date.fromisoformat(partition_key)
-    latest = pipeline.day_of(run_after)
+    latest = pipeline.calendar.last_ended(run_after)
     if logical_date is None:
         return latest
     # Airflow turns a bare date into midnight in its own zone, and stores that in UTC.

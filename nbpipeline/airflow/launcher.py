@@ -40,7 +40,7 @@ def up(files: list[Path], port: int) -> None:
 def demo() -> tuple[Pipeline, date]:
     """Run the churn example's DAG for yesterday, in an Airflow that is gone again afterwards."""
     pipeline = load_pipeline(_examples() / "churn.yaml")
-    day = pipeline.day_of(datetime.now(UTC))
+    day = pipeline.calendar.last_ended(datetime.now(UTC))
     # It has a folder of its own, because `up` may be running.
     airflow = LocalAirflow(HOME.with_name("demo"))
     only_when_triggered = {"AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False"}

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbpipeline.store.records import Finding
+from nbpipeline.checks.results import Finding
 
 _LONGEST_SHOWN = 60
 

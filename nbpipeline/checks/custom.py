@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from nbpipeline.checks.breaches import Breach, cells, shown
 from nbpipeline.checks.engine import FrameExpectation, RowExpectation
+from nbpipeline.checks.results import Finding
 from nbpipeline.checks.rules import Rule, blamed_on, layout_of, rules_of
-from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.config import ResolvedPipeline
 from nbpipeline.sources.columns import LABEL
-from nbpipeline.store.records import Finding
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Whole = Callable[[list[str]], Iterable[pa.Table]]
 
 
-def breaches(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
+def breaches(pipeline: ResolvedPipeline, table: pa.Table) -> Iterator[Breach]:
     """The rows that fail each row expectation. Those whose columns the batch lacks are skipped."""
     present = set(table.column_names)
     for rule in rules_of(pipeline):
@@ -37,7 +37,9 @@ def breaches(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
             yield Breach(rule.check, rule.column, rows, reasons, rule.severity)
 
 
-def day_findings(pipeline: Pipeline, rows: int, whole: Whole, *, labels: bool) -> Iterator[Finding]:
+def day_findings(
+    pipeline: ResolvedPipeline, rows: int, whole: Whole, *, labels: bool
+) -> Iterator[Finding]:
     """What the expectations on whole columns find. Each holds only its own columns in memory."""
     for rule in rules_of(pipeline):
         if isinstance(rule.expectation, FrameExpectation) and rule.about_labels == labels:
@@ -73,7 +75,7 @@ def _whole_frame(rule: Rule, whole: Whole) -> "pd.DataFrame":
     return pd.concat([_frame(rule, batch) for batch in batches], ignore_index=True)
 
 
-def _empty_frame(pipeline: Pipeline, rows: int) -> "pd.DataFrame":
+def _empty_frame(pipeline: ResolvedPipeline, rows: int) -> "pd.DataFrame":
     """A frame with the day's shape and headers, which takes no memory."""
     import pandas as pd
 

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from nbpipeline.checks.breaches import shown
 from nbpipeline.checks.engine import FrameExpectation, RowExpectation, built_in_expectations
+from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.checks import Expectation
-from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.errors import ConfigError, PipelineError, suggest
 from nbpipeline.sources.columns import ID, LABEL, WEIGHT
 
@@ -59,18 +59,18 @@ class Rule:
         return next(iter(self.columns), None)
 
 
-def layout_of(pipeline: Pipeline) -> CheckableColumns:
-    features = (pipeline.features or {}).items()
+def layout_of(pipeline: ResolvedPipeline) -> CheckableColumns:
+    features = pipeline.features.items()
     columns = [
         *([(pipeline.id, ID, False)] if pipeline.id else []),
         *((name, name, feature.type == "number") for name, feature in features),
         (pipeline.target, LABEL, False),
         *([(pipeline.weight, WEIGHT, True)] if pipeline.weight else []),
     ]
-    return CheckableColumns(tuple(columns), pipeline.classes or (), pipeline.positive)
+    return CheckableColumns(tuple(columns), pipeline.classes, pipeline.positive)
 
 
-def rules_of(pipeline: Pipeline) -> list[Rule]:
+def rules_of(pipeline: ResolvedPipeline) -> list[Rule]:
     """The pipeline's own expectations. A mistake in one raises ConfigError."""
     layout = layout_of(pipeline)
     return [

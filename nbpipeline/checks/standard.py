@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from nbpipeline.checks.breaches import Breach, cells
 from nbpipeline.checks.engine import RowExpectation
-from nbpipeline.config.pipeline import Pipeline
-from nbpipeline.core.settings import Feature
+from nbpipeline.checks.results import Finding
+from nbpipeline.config import ResolvedPipeline
 from nbpipeline.errors import DataError
 from nbpipeline.sources.columns import ID, LABEL, PROBLEM, WEIGHT
-from nbpipeline.store.records import Finding
 
 EMPTY_COLUMN = "column has values"
 
@@ -45,22 +44,18 @@ def _probe(name: str, **arguments: Any) -> RowExpectation:
     return RowExpectation(name, column="value", **arguments)
 
 
-def require_columns(pipeline: Pipeline, schema: pa.Schema) -> None:
+def require_columns(pipeline: ResolvedPipeline, schema: pa.Schema) -> None:
     """Refuses a batch that lacks a feature, or holds one with another type."""
     found = {field.name: _value_type(field.type) for field in schema}
-    wanted = {name: _STORED_AS[feature.type] for name, feature in _features(pipeline).items()}
+    wanted = {name: _STORED_AS[feature.type] for name, feature in pipeline.features.items()}
     pairs = tuple(f"{kind} as {found.get(name)}" for name, kind in wanted.items())
     for position in _columns_outside(pairs, ("double as double", "string as string")):
         name = list(wanted)[position]
         problem = f"holds {found[name]} values" if name in found else "is missing"
         raise DataError(
-            f"The {_features(pipeline)[name].type} column {name!r} {problem}. "
+            f"The {pipeline.features[name].type} column {name!r} {problem}. "
             "Restore it in the source, or change it under features."
         )
-
-
-def _features(pipeline: Pipeline) -> dict[str, Feature]:
-    return pipeline.features or {}
 
 
 def _value_type(stored: pa.DataType) -> str:
@@ -89,8 +84,8 @@ def bad_ids(
         yield Breach("ids are unique", name, rows, reasons)
 
 
-def bad_labels(pipeline: Pipeline, labels: pa.ChunkedArray) -> Iterator[Breach]:
-    classes = pipeline.classes or ()
+def bad_labels(pipeline: ResolvedPipeline, labels: pa.ChunkedArray) -> Iterator[Breach]:
+    classes = pipeline.classes
     rows = unexpected(labels, "expect_column_values_to_be_in_set", value_set=classes)
     rule = f"not one of the classes ({', '.join(classes[:10])}{', ...' * (len(classes) > 10)})"
     reasons = [f"{cell}, {rule}" for cell in cells(pipeline.target, labels, rows)]
@@ -113,8 +108,8 @@ def bad_weights(name: str, table: pa.Table) -> Iterator[Breach]:
     yield Breach("weights are usable", name, rows, reasons)
 
 
-def infinite_numbers(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
-    names = [name for name, feature in _features(pipeline).items() if feature.type == "number"]
+def infinite_numbers(pipeline: ResolvedPipeline, table: pa.Table) -> Iterator[Breach]:
+    names = [name for name, feature in pipeline.features.items() if feature.type == "number"]
     width = max(1, _STACKED_CELLS // len(table))
     for start in range(0, len(names), width):
         group = names[start : start + width]
@@ -133,9 +128,9 @@ def infinite_numbers(pipeline: Pipeline, table: pa.Table) -> Iterator[Breach]:
             yield Breach("numbers are finite", name, rows, reasons)
 
 
-def empty_columns(pipeline: Pipeline, table: pa.Table) -> Iterator[Finding]:
+def empty_columns(pipeline: ResolvedPipeline, table: pa.Table) -> Iterator[Finding]:
     """The features without a value in this batch. Only a whole day of that is worth a warning."""
-    names = list(_features(pipeline))
+    names = list(pipeline.features)
     filled = tuple(_has_value(table[name]) for name in names)
     for position in _columns_outside(filled, (True,)):
         yield Finding(
@@ -157,7 +152,11 @@ def _has_value(column: pa.ChunkedArray) -> bool:
 
 
 def breaches(
-    pipeline: Pipeline, table: pa.Table, repeated: NDArray[np.bool_] | None, *, features: bool
+    pipeline: ResolvedPipeline,
+    table: pa.Table,
+    repeated: NDArray[np.bool_] | None,
+    *,
+    features: bool,
 ) -> Iterator[Breach]:
     """What the standard expectations find, the likeliest root cause first."""
     present = set(table.column_names)

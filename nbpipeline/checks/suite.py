@@ -6,7 +6,7 @@ result depends on where the batches were cut.
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from nbpipeline.checks import custom, standard
 from nbpipeline.checks.breaches import Breach
-from nbpipeline.config.pipeline import Pipeline
-from nbpipeline.store.records import Account, Finding
+from nbpipeline.checks.results import Account, Finding
+from nbpipeline.config import ResolvedPipeline
 
 _VOLUME = "row volume"
 # A day is unusual past this factor of the usual rows, and this many of its standard deviations.
@@ -35,25 +35,16 @@ class Verdict(NamedTuple):
     refusal: str | None
 
 
-def check_settings(pipeline: Pipeline) -> dict[str, Any]:
-    """Everything in the pipeline file that decides a verdict."""
-    return {
-        "checks": pipeline.checks.model_dump(mode="json"),
-        "features": {name: feature.type for name, feature in (pipeline.features or {}).items()},
-        **pipeline.model_dump(
-            mode="json", include={"id", "target", "weight", "classes", "positive"}
-        ),
-    }
-
-
-def check_rows(pipeline: Pipeline, table: pa.Table, repeated: NDArray[np.bool_] | None) -> Checked:
+def check_rows(
+    pipeline: ResolvedPipeline, table: pa.Table, repeated: NDArray[np.bool_] | None
+) -> Checked:
     """Checks one typed batch of features, of labels, or of both.
 
     `repeated` marks the rows whose id occurs more than once in the whole day; None if no id does.
     """
     if not len(table):
         return Checked(pa.array([], pa.string()), ())
-    features = not set(table.column_names).isdisjoint(pipeline.features or ())
+    features = not set(table.column_names).isdisjoint(pipeline.features)
     if features:
         standard.require_columns(pipeline, table.schema)
     found = [
@@ -68,7 +59,7 @@ def check_rows(pipeline: Pipeline, table: pa.Table, repeated: NDArray[np.bool_] 
 
 
 def check_day(
-    pipeline: Pipeline,
+    pipeline: ResolvedPipeline,
     account: Account,
     findings: Iterable[Finding],
     usual_rows: float | None,
@@ -119,7 +110,7 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _past_tolerance(
-    pipeline: Pipeline, account: Account, findings: list[Finding], noun: str
+    pipeline: ResolvedPipeline, account: Account, findings: list[Finding], noun: str
 ) -> str | None:
     tolerance, checked = pipeline.checks.tolerance, account.accepted + account.quarantined
     allowed = pipeline.checks.allowed(checked)
@@ -139,7 +130,7 @@ def _past_tolerance(
     )
 
 
-def _volume(pipeline: Pipeline, account: Account, usual: float | None) -> Iterator[Finding]:
+def _volume(pipeline: ResolvedPipeline, account: Account, usual: float | None) -> Iterator[Finding]:
     rows, least = account.accepted, pipeline.checks.min_rows
     if _outside(rows, least, math.inf):
         if rows:

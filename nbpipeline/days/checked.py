@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.checks import suite
+from nbpipeline.checks.results import Account, Finding
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.numeric.arrays import Keys
 from nbpipeline.core.numeric.overlap import overlapped
@@ -23,7 +24,7 @@ from nbpipeline.schema.names import loose
 from nbpipeline.scoring.inputs import available, typed
 from nbpipeline.sources.columns import FILTERED, KEY, KNOWN, LABEL, ROW
 from nbpipeline.store import Store, fingerprint
-from nbpipeline.store.records import Account, Finding, Revision
+from nbpipeline.store.records import Revision
 from nbpipeline.store.tables import get_table, put_table
 
 REASON = "__reason"

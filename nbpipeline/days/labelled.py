@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbpipeline.checks.results import Finding
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.numeric.folds import hash_folds
 from nbpipeline.core.numeric.hashing import row_keys
@@ -25,7 +26,7 @@ from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.sources.columns import KEY, LABEL, ROW, WEIGHT
 from nbpipeline.store import fingerprint
-from nbpipeline.store.records import Finding, Ingested, Revision, TrainingDay
+from nbpipeline.store.records import Ingested, Revision, TrainingDay
 
 FOLDS = 5
 # A snapshot up to this size is tested on every fold. A larger one's first fold is test enough.

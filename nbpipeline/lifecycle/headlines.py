@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
 
-from nbpipeline.store.records import Account, Finding, RunRecord, Stage, Transformed, Validated
+from nbpipeline.checks.results import Account, Finding
+from nbpipeline.store.records import RunRecord, Stage, Transformed, Validated
 
 
 def headline(record: RunRecord, stage: Stage) -> list[str]:

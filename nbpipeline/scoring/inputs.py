@@ -10,7 +10,7 @@ from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.schema.names import Names
 from nbpipeline.sources.columns import ID, KEY, KNOWN, LABEL, PROBLEM, ROW, UNDATED, WEIGHT
-from nbpipeline.sources.conversion import Wanted, typed_rows
+from nbpipeline.sources.conversion import ColumnRoles, typed_rows
 from nbpipeline.sources.rows import Rows, StoredConventions
 from nbpipeline.sources.scope import Scope
 from nbpipeline.sources.source_cells import Cells
@@ -22,10 +22,10 @@ _CARRIED = (ID, KEY, KNOWN, ROW)
 
 def available(
     pipeline: ResolvedPipeline, columns: Iterable[str], *, features: bool, labels: bool
-) -> Wanted:
+) -> ColumnRoles:
     """What can be computed from these source columns."""
     scope = Scope(Names(list(columns), "The stored day"), pipeline.derive)
-    return Wanted.available(pipeline, scope, features, labels)
+    return ColumnRoles.available(pipeline, scope, features, labels)
 
 
 def typed(cells: Cells, pipeline: ResolvedPipeline, *, features: bool, labels: bool) -> pa.Table:
@@ -37,8 +37,8 @@ def typed(cells: Cells, pipeline: ResolvedPipeline, *, features: bool, labels: b
     source = pipeline.labels if pipeline.labels and not features else pipeline.source
     conventions = StoredConventions(cells.origin, source, pipeline.timezone, cells.spelling)
     batch = pa.record_batch([column.combine_chunks() for column in table], table.column_names)
-    wanted = available(pipeline, table.column_names, features=features, labels=labels)
-    found = typed_rows(Rows(conventions, batch), wanted, pipeline.classes)
+    roles = available(pipeline, table.column_names, features=features, labels=labels)
+    found = typed_rows(Rows(conventions, batch), roles, pipeline.classes)
     columns = dict(zip(found.column_names, found.columns, strict=True))
 
     modelled = pipeline.features if features else {}

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.checks import suite
+from nbpipeline.checks.results import Account, Finding
 from nbpipeline.core.model import OddValueCounts
 from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.errors import DataError
 from nbpipeline.scoring.scorer import Scorer
 from nbpipeline.sources.columns import FILTERED, ROW
-from nbpipeline.store.records import Account, Finding
 
 
 class TableScoring:

@@ -17,7 +17,7 @@ from nbpipeline.sources.scope import Column, Scope, stored_in
 
 
 @dataclass
-class Wanted:
+class ColumnRoles:
     """The columns of one table that play each part."""
 
     features: dict[str, tuple[Column, Kind]] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Wanted:
     @classmethod
     def of(
         cls, table: OpenTable, *, features: bool, labels: bool, id: bool, time: bool, filter: bool
-    ) -> "Wanted":
+    ) -> "ColumnRoles":
         pipeline, scope = table.pipeline, table.scope
 
         def column(name: str | None, role: str) -> Column | None:
@@ -51,7 +51,7 @@ class Wanted:
     @classmethod
     def available(
         cls, pipeline: ResolvedPipeline, scope: Scope, features: bool, labels: bool
-    ) -> "Wanted":
+    ) -> "ColumnRoles":
         """Those that a table can give, which may have been stored for an earlier file."""
 
         def column(text: str | None, key: str) -> Column | None:
@@ -96,22 +96,22 @@ def raw_rows(
         yield Rows(conventions, batch)
 
 
-def typed_batches(table: OpenTable, wanted: Wanted) -> Iterator[pa.Table]:
+def typed_batches(table: OpenTable, roles: ColumnRoles) -> Iterator[pa.Table]:
     """All the table's rows, typed."""
-    for rows in raw_rows(table, wanted.columns, wanted.repetitive):
-        yield typed_rows(rows, wanted, table.pipeline.classes or ())
+    for rows in raw_rows(table, roles.columns, roles.repetitive):
+        yield typed_rows(rows, roles, table.pipeline.classes or ())
 
 
-def typed_rows(rows: Rows, wanted: Wanted, classes: tuple[str, ...]) -> pa.Table:
+def typed_rows(rows: Rows, roles: ColumnRoles, classes: tuple[str, ...]) -> pa.Table:
     """The features, typed and derived, with the columns of `sources.columns` beside them."""
-    filtered = _filtered(rows, wanted.filter)
-    columns = {name: feature_values(rows, *feature) for name, feature in wanted.features.items()}
-    if wanted.id:
-        columns[ID] = as_id(rows.cells(wanted.id))
-    if wanted.target:
-        columns[LABEL] = as_label(rows.cells(wanted.target), classes, rows.missing)
-    if wanted.weight:
-        columns[WEIGHT] = rows.numbers(wanted.weight)
+    filtered = _filtered(rows, roles.filter)
+    columns = {name: feature_values(rows, *feature) for name, feature in roles.features.items()}
+    if roles.id:
+        columns[ID] = as_id(rows.cells(roles.id))
+    if roles.target:
+        columns[LABEL] = as_label(rows.cells(roles.target), classes, rows.missing)
+    if roles.weight:
+        columns[WEIGHT] = rows.numbers(roles.weight)
     return pa.table({**columns, FILTERED: filtered, PROBLEM: rows.problems})
 
 

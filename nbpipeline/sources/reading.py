@@ -14,7 +14,7 @@ from nbpipeline.config.source import ReadOptions, Source
 from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
 from nbpipeline.sources import files
-from nbpipeline.sources.conversion import Wanted, raw_rows, typed_batches
+from nbpipeline.sources.conversion import ColumnRoles, raw_rows, typed_batches
 from nbpipeline.sources.formats.parquet import ParquetTable
 from nbpipeline.sources.origins import OpenTable, Origin, origins
 from nbpipeline.sources.pruning import skip_row_groups, with_folder_day
@@ -37,10 +37,10 @@ def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
             # A daily capacity is for open cases, so a snapshot's labels say which are closed.
             closing = bool(pipeline.decision.top_k) and not (pipeline.dated or pipeline.labels)
             labels = closing and table.scope.computes(pipeline.target) and not pipeline.weight
-            wanted = Wanted.of(
+            roles = ColumnRoles.of(
                 table, features=True, labels=labels, id=has_id, time=False, filter=True
             )
-            yield from typed_batches(table, wanted)
+            yield from typed_batches(table, roles)
 
 
 def available_days(pipeline: Pipeline) -> list[date] | None:
@@ -113,7 +113,7 @@ def source_of(pipeline: Pipeline, features: bool, labels: bool) -> Source:
     return pipeline.labels if pipeline.labels and labels and not features else pipeline.source
 
 
-def wanted_from(table: OpenTable, *, features: bool, labels: bool) -> Wanted:
+def roles_in(table: OpenTable, *, features: bool, labels: bool) -> ColumnRoles:
     """A separate source of labels is not filtered, and need not have the time column."""
     pipeline = table.pipeline
     apart = table.origin.source is pipeline.labels
@@ -121,7 +121,9 @@ def wanted_from(table: OpenTable, *, features: bool, labels: bool) -> Wanted:
     if pipeline.labels and apart:
         dates_the_label = loose(pipeline.labels.known_at or "") == loose(pipeline.time or "")
         timed = timed and table.scope.has(pipeline.time or "") and not dates_the_label
-    return Wanted.of(table, features=features, labels=labels, id=True, time=timed, filter=not apart)
+    return ColumnRoles.of(
+        table, features=features, labels=labels, id=True, time=timed, filter=not apart
+    )
 
 
 def origins_of(
@@ -146,7 +148,7 @@ def _splits(
         raw = table.raw
         if not isinstance(raw, ParquetTable):
             return [(origin, origin.file.size // _BYTES_A_ROW)]
-        skip_row_groups(table, wanted_from(table, features=False, labels=False).time, days)
+        skip_row_groups(table, roles_in(table, features=False, labels=False).time, days)
         return [(replace(origin, row_groups=(n,)), raw.rows_in(n)) for n in raw.row_groups]
 
 

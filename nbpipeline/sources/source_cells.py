@@ -18,10 +18,10 @@ from nbpipeline.errors import DataError
 from nbpipeline.schema.cells import as_id, dates, readable
 from nbpipeline.schema.spelling import Spelling
 from nbpipeline.sources.columns import DAY, ID, KNOWN, PROBLEM, UNDATED
-from nbpipeline.sources.conversion import Wanted
+from nbpipeline.sources.conversion import ColumnRoles
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.pruning import skip_row_groups
-from nbpipeline.sources.reading import Piece, origins_of, source_of, wanted_from
+from nbpipeline.sources.reading import Piece, origins_of, roles_in, source_of
 from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column, Scope, stored_in
 
@@ -67,11 +67,11 @@ class _TableReader:
         self, table: OpenTable, selection: Selection, days: Collection[date] | None
     ) -> None:
         self._table, self._days, pipeline = table, days, table.pipeline
-        wanted = wanted_from(table, features=selection.features, labels=selection.labels)
-        self._wanted = wanted
-        self._required = _source_columns([*wanted.values, *filter(None, [wanted.filter])])
+        roles = roles_in(table, features=selection.features, labels=selection.labels)
+        self._roles = roles
+        self._required = _source_columns([*roles.values, *filter(None, [roles.filter])])
         self._optional = [
-            name for name in _also_wanted(table, selection) if name not in self._required
+            name for name in _optional_columns(table, selection) if name not in self._required
         ]
         self._known_at = None
         if pipeline.labels and table.origin.source is pipeline.labels and pipeline.labels.known_at:
@@ -80,11 +80,11 @@ class _TableReader:
         self._last_day: date | None = None
 
     def cells(self) -> Iterator[Cells]:
-        wanted, conventions = self._wanted, None
-        skip_row_groups(self._table, wanted.time, self._days)
-        placing = filter(None, (wanted.id, wanted.time, self._known_at, self._stated_time))
+        roles, conventions = self._roles, None
+        skip_row_groups(self._table, roles.time, self._days)
+        placing = filter(None, (roles.id, roles.time, self._known_at, self._stated_time))
         names = [*self._required, *self._optional, *_source_columns(list(placing))]
-        for batch in self._table.batches(names, wanted.repetitive):
+        for batch in self._table.batches(names, roles.repetitive):
             conventions = conventions or Conventions(self._table, batch)
             optional = [name for name in self._optional if readable(batch[name])]
             rows, added = self._of_the_days(Rows(conventions, batch))
@@ -98,11 +98,11 @@ class _TableReader:
         columns |= {name: rows.unchecked().cells(name) for name in optional}
         spelling = conventions.spelling(rows.unchecked(), columns)
         target, scope = self._table.pipeline.target, self._table.scope
-        if isinstance(self._wanted.target, str) and not scope.has(target):
+        if isinstance(self._roles.target, str) and not scope.has(target):
             # A target such as `last` names a place, which the stored columns do not keep.
-            columns[target] = columns[self._wanted.target]
-        if self._wanted.id:
-            columns[ID] = as_id(rows.cells(self._wanted.id))
+            columns[target] = columns[self._roles.target]
+        if self._roles.id:
+            columns[ID] = as_id(rows.cells(self._roles.id))
         if self._known_at:
             columns[KNOWN] = rows.days(self._known_at)
         table = pa.table({**columns, **added, PROBLEM: rows.problems})
@@ -114,10 +114,10 @@ class _TableReader:
         if own_day and not self._known_at:
             self._refuse_other_days(rows, own_day)
             return rows, {DAY: pa.repeat(dates([own_day])[0], len(rows))}
-        if not self._wanted.time:
+        if not self._roles.time:
             return rows, {}
         clock = rows.unchecked()
-        days = clock.days(self._wanted.time)
+        days = clock.days(self._roles.time)
         added, undated = {DAY: days}, days.is_null()
         if days.null_count:
             fallback = self._last_day or max(self._days or [date.min])
@@ -143,11 +143,11 @@ def _source_columns(columns: Collection[Column]) -> list[str]:
     return list(dict.fromkeys(name for column in columns for name in stored_in(column)))
 
 
-def _also_wanted(table: OpenTable, selection: Selection) -> list[str]:
+def _optional_columns(table: OpenTable, selection: Selection) -> list[str]:
     names = table.scope.names
     columns: list[Column] = [found for name in selection.columns if (found := names.find(name))]
     if model := selection.model:
-        columns += Wanted.available(model, Scope(names, model.derive), True, False).values
+        columns += ColumnRoles.available(model, Scope(names, model.derive), True, False).values
     return _source_columns(columns)
 
 

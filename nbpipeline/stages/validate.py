@@ -6,6 +6,7 @@ from statistics import median
 
 import pyarrow as pa
 
+from nbpipeline.checks.results import Finding
 from nbpipeline.core.results import Normality, Result
 from nbpipeline.core.transforms import normality
 from nbpipeline.days import summaries
@@ -17,7 +18,7 @@ from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.sources.columns import ADDED, ID, LABEL, ROW, WEIGHT
 from nbpipeline.store import fingerprint, history
-from nbpipeline.store.records import Alert, Finding, Ingested, Revision, TrainingDay, Validated
+from nbpipeline.store.records import Alert, Ingested, Revision, TrainingDay, Validated
 from nbpipeline.store.tables import put_stream
 
 USUAL_VOLUME_DAYS = 14

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from nbpipeline.checks.results import Account, Finding
 from nbpipeline.core.results import Dependence, Drift, Normality, Quality, Result, TermInfo
 from nbpipeline.schema.spelling import Spelling
 
@@ -105,25 +106,6 @@ class Alert(Result):
     message: str
     # The alert is about this revision of a day's rows, and closes when the day is restated.
     rows: str | None = None
-
-
-class Finding(Result):
-    """One expectation that did not hold. An error quarantines its rows, or stops the run."""
-
-    check: str
-    column: str | None = None
-    severity: Literal["error", "warning"]
-    rows: int = 0
-    message: str
-
-
-class Account(Result):
-    """Where every row went: read = accepted + filtered + quarantined."""
-
-    read: int = 0
-    accepted: int = 0
-    filtered: int = 0
-    quarantined: int = 0
 
 
 class LabelCounts(Result):

@@ -1,10 +1,10 @@
 import numpy as np
 import pyarrow as pa
 
+from nbpipeline.checks.results import Account
 from nbpipeline.checks.suite import check_day, check_rows
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.sources.columns import ID, LABEL, PROBLEM
-from nbpipeline.store.records import Account
 
 
 def pipeline_with(*expectations, weight=None, **checks):

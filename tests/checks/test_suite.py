@@ -1,4 +1,3 @@
-import json
 import math
 import subprocess
 import sys
@@ -7,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nbpipeline.checks.suite import check_rows, check_settings
+from nbpipeline.checks.suite import check_rows
 from nbpipeline.config.pipeline import Pipeline
 from nbpipeline.errors import DataError
 from nbpipeline.sources.columns import ID, LABEL, PROBLEM, WEIGHT
@@ -141,12 +140,6 @@ def test_the_verdict_does_not_depend_on_batches():
     whole = verdict(pipeline, table)
     assert len(whole.findings) == 5
     assert whole == verdict(pipeline, table, batch=7) == verdict(pipeline, table, batch=64)
-
-
-def test_settings_follow_the_checks():
-    assert json.dumps(check_settings(PIPELINE)) != json.dumps(
-        check_settings(pipeline_with(min_rows=2))
-    )
 
 
 def test_great_expectations_is_loaded_only_when_rows_are_checked():

@@ -84,7 +84,7 @@ def test_a_list_that_forgets_old_entries_takes_no_label_back(tmp_path):
 
 
 def daily_customers(folder, **labels):
-    """The same customers on each day. Those who pay by web leave on day 20, and some others early."""
+    """The same customers on each day. Those who pay by web leave on day 20, others any time."""
     random = np.random.default_rng(0)
     customers = payments(days=1, rows=600).drop(columns=["paid_on", "fraud"])
     frame = pd.concat(customers.assign(paid_on=day(number)) for number in range(1, 9))

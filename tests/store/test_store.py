@@ -4,9 +4,10 @@ from multiprocessing import get_context
 
 import pytest
 
+from nbpipeline.checks.results import Account
 from nbpipeline.errors import DamagedFileError, StoreError
 from nbpipeline.store import Store, ledger
-from nbpipeline.store.records import Account, LedgerEntry
+from nbpipeline.store.records import LedgerEntry
 from tests.pipelines import NOW, Project, day
 
 

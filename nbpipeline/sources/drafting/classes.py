@@ -18,7 +18,7 @@ from nbpipeline.schema.labels import (
     plain,
 )
 from nbpipeline.sources.columns import FILTERED, LABEL, PROBLEM
-from nbpipeline.sources.conversion import Wanted, typed_batches
+from nbpipeline.sources.conversion import ColumnRoles, typed_batches
 from nbpipeline.sources.drafting.sample import days_to_ask
 from nbpipeline.sources.limits import MOST_CLASSES
 from nbpipeline.sources.origins import origins
@@ -35,7 +35,7 @@ def label_batches(pipeline: Pipeline, day: date | None) -> Iterator[pa.Table]:
     source, apart = pipeline.labels or pipeline.source, bool(pipeline.labels)
     for origin in origins(pipeline, source, days_to_ask(pipeline, source, day)):
         with origin.open(pipeline) as table:
-            wanted = Wanted.of(
+            wanted = ColumnRoles.of(
                 table, features=False, labels=True, id=apart, time=False, filter=not apart
             )
             for batch in typed_batches(table, wanted):

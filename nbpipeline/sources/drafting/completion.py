@@ -28,7 +28,7 @@ from nbpipeline.sources.drafting.classes import (
 from nbpipeline.sources.drafting.leaks import find_leaks, joined_labels
 from nbpipeline.sources.drafting.sample import SourceSample, take_sample
 from nbpipeline.sources.limits import MOST_CLASSES
-from nbpipeline.sources.reading import wanted_from
+from nbpipeline.sources.reading import roles_in
 from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column, Computed, looks_like_sql, stored_in
 
@@ -222,7 +222,7 @@ def _derived_in(sample: SourceSample) -> list[str]:
 
 
 def _typed(source: Source, sample: SourceSample, *, labels: bool) -> Source:
-    columns = wanted_from(sample.table, features=False, labels=labels).columns
+    columns = roles_in(sample.table, features=False, labels=labels).columns
     columns += [sample.table.scope.column(name, "derived") for name in _derived_in(sample)]
     computed = [column for column in columns if isinstance(column, Computed)]
     exact = {
