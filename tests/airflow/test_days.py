@@ -41,7 +41,7 @@ def test_a_year_of_nights_covers_the_days_of_its_backfill_through_clock_changes(
     days = [date(2024, 1, 1) + timedelta(days) for days in range(366)]
     for runs in (nights, replay):
         assert [run.partition_key for run in runs] == [str(day) for day in days]
-        assert [pipeline_in(zone).day_of(run.run_after) for run in runs] == days
+        assert [pipeline_in(zone).calendar.last_ended(run.run_after) for run in runs] == days
         assert all(
             run.partition_date == timetable.resolve_partition_date(run.partition_key)
             for run in runs
