@@ -34,7 +34,7 @@ _AMOUNT_NAME = re.compile(r"\b(amount|amt|balance|price|cost|income|total|quanti
 
 # A cell with one number in it, and the short text before and after that.
 _AROUND_A_NUMBER = (
-    r"^(?P<before>\PN{0,12}?)(?P<number>[-+]?\pN(?:[\pN.,' ]*\pN)?) ?(?P<after>[^\pN_@-]{0,16})$"
+    r"^(?P<before>\D{0,12}?)(?P<number>[-+]?\d(?:[\d.,' ]*\d)?) ?(?P<after>[^\d_@-]{0,16})$"
 )
 # A year beside a day or a clock, in a layout or a language that may not be readable.
 _LIKE_A_TIME = r"^(.{0,24}\b\d\d?\D{1,16}(19|20)\d\d|(19|20)\d\d\D{1,12}\d\d?)(\D.{0,30})?$"
@@ -161,6 +161,8 @@ def _unreadable(name: str, levels: _Levels) -> Guess | None:
     if len(levels.text) <= _FEW_LEVELS or _is_named(name, _ID_NAME) or names_a_code(name):
         return None
     most = levels.rows() / 2
+    if levels.rows(levels.match(r"\d")) <= most:
+        return None
     if levels.rows(levels.match(_LIKE_A_TIME)) > most:
         return _TIME
     parts = pc.extract_regex(levels.text, _AROUND_A_NUMBER)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,8 +15,8 @@ from nbpipeline.schema.names import loose
 from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.formats.header import NUMBER, Row
 
-# A row with nothing but spaces, dashes and equals signs is a gap or a rule.
-WRITTEN = r"[^\s=-]"
+# A row with nothing but spaces, dashes, equals signs and backticks is a gap or a rule.
+_WRITTEN = r"[^\s=`-]"
 
 _FOOTER_ROWS, _TAIL_ROWS = 50, 250
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|итого|合计|总计|合計):?")
@@ -22,21 +24,30 @@ _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|итого|合�
 _TRAITS = [re.compile(pattern) for pattern in (r"\s", ":", r"^\D*$", r"\d", r"^[^\w+-]")]
 
 
+class _Line(NamedTuple):
+    cells: Row
+    ragged: bool
+
+
 def body(batches: Iterable[pa.RecordBatch], header: Row, table: str) -> Iterator[pa.RecordBatch]:
     """The batches without empty rows, repeats of the header, and the notes and totals at the end.
 
-    Each batch is held until the next is read, since only the last can have a footer.
+    A batch whose last row may be part of a footer is held until the next one has been read.
     """
-    held = None
+    earlier = held = None
     for batch in batches:
         batch = _without_headers(_without_gaps(batch), header, table)
-        if held is not None and batch.num_rows < _FOOTER_ROWS and (both := _joined(held, batch)):
+        if held is not None and len(batch) < _FOOTER_ROWS and (both := _joined(held, batch)):
             batch = both
         elif held is not None:
-            yield held
-        held = batch
+            yield (earlier := held)
+        held = batch if any(map(_may_be_footer, _lines(batch[-1:]))) else None
+        if held is None:
+            yield (earlier := batch)
     if held is not None:
-        yield held[: held.num_rows - _footer_rows(held[-_TAIL_ROWS:])]
+        above = [] if earlier is None else _lines(earlier[-_TAIL_ROWS:])
+        footer = _footer_rows([*above, *_lines(held[-_TAIL_ROWS:])])
+        yield held[: max(len(held) - footer, 0)]
 
 
 def _joined(*batches: pa.RecordBatch) -> pa.RecordBatch | None:
@@ -53,7 +64,7 @@ def _without_gaps(batch: pa.RecordBatch) -> pa.RecordBatch:
     for column in batch.columns:
         written = column.is_valid()
         if pa.types.is_string(column.type):
-            written = pc.and_kleene(written, pc.match_substring_regex(column, WRITTEN))
+            written = pc.and_kleene(written, pc.match_substring_regex(column, _WRITTEN))
         kept = written if kept is None else pc.or_(kept, written)
         if not kept.false_count:
             return batch
@@ -72,7 +83,7 @@ def _without_headers(batch: pa.RecordBatch, header: Row, table: str) -> pa.Recor
     if not found.true_count:
         return batch
     repeats = []
-    for row in _cells(batch.filter(found)):
+    for row, _ in _lines(batch.filter(found)):
         cells = [loose(cell.strip('\ufeff"')) for cell in row[: len(names)]]
         if cells != names and sorted(cells) == sorted(names):
             raise DataError(
@@ -83,41 +94,33 @@ def _without_headers(batch: pa.RecordBatch, header: Row, table: str) -> pa.Recor
     return batch.filter(pc.invert(pc.replace_with_mask(found, found, pa.array(repeats))))
 
 
-def _cells(batch: pa.RecordBatch) -> list[Row]:
-    named = zip(batch.column_names, batch.columns, strict=True)
-    columns = [column.to_pylist() for name, column in named if name != PROBLEM]
+def _lines(batch: pa.RecordBatch) -> list[_Line]:
+    columns = [column.to_pylist() for column in batch.columns]
+    problems = columns.pop() if PROBLEM in batch.column_names else [None] * len(batch)
     return [
-        ["" if cell is None else str(cell).strip() for cell in row]
-        for row in zip(*columns, strict=True)
+        _Line(["" if cell is None else str(cell).strip() for cell in cells], bool(problem))
+        for problem, *cells in zip(problems, *columns, strict=True)
     ]
 
 
-def _footer_rows(tail: pa.RecordBatch) -> int:
-    """How many of the last rows are a footer.
+def _footer_rows(lines: Sequence[_Line]) -> int:
+    """How many of the last lines are a footer. It starts with a line that is clearly not data.
 
-    A footer is made of thin rows, and starts with one that is clearly not data. A last line that
-    was only cut short is not clearly so, and stays to be quarantined.
+    A last line that was only cut short is not such a line, so it stays and is quarantined.
     """
-    has_problems = PROBLEM in tail.column_names
-    ragged = tail[PROBLEM].is_valid().to_pylist() if has_problems else [False] * tail.num_rows
-    if not (ragged and (ragged[-1] or _is_thin(_cells(tail[-1:])[0]))):
-        return 0
-    rows = _cells(tail)
-    start = len(rows)
-    while start > max(len(rows) - _FOOTER_ROWS, 1) and (
-        ragged[start - 1] or _is_thin(rows[start - 1])
-    ):
-        start -= 1
-    lone_cells = [ragged[at] and not any(rows[at][1:]) for at in range(len(rows))]
-    for at in range(start, len(rows)):
-        lines_of_text = lone_cells[at] and sum(lone_cells[at:]) > 1
-        if lines_of_text or _is_total(rows[at]) or _is_note(rows[at], rows[:start]):
-            return len(rows) - at
+    tail = list(takewhile(_may_be_footer, lines[:0:-1][:_FOOTER_ROWS]))[::-1]
+    data = [line.cells for line in lines[: len(lines) - len(tail)]]
+    undivided = [line.ragged and not any(line.cells[1:]) for line in tail]
+    for at, line in enumerate(tail):
+        lines_of_text = undivided[at] and sum(undivided[at:]) > 1
+        if lines_of_text or _is_total(line.cells) or _is_note(line.cells, data):
+            return len(tail) - at
     return 0
 
 
-def _is_thin(row: Row) -> bool:
-    return sum(map(bool, row)) <= min(2, len(row) / 2) or _is_total(row)
+def _may_be_footer(line: _Line) -> bool:
+    thin = sum(map(bool, line.cells)) <= min(2, len(line.cells) / 2)
+    return thin or line.ragged or _is_total(line.cells)
 
 
 def _is_total(row: Row) -> bool:

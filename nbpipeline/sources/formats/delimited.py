@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -38,7 +39,7 @@ class DelimitedTable(RawTable):
     ) -> None:
         self._lines = Lines(name, stream, reading.encoding)
         top = self._lines.top(reading.skip, TOP_ROWS)
-        if "\0" in "".join(top[:3]):
+        if "\0" in "".join(top[:1]):
             raise DataError(
                 f"{name} is not Parquet, Excel or text in a common encoding. If it is text, "
                 "set encoding to the one it was saved in."
@@ -71,6 +72,8 @@ class DelimitedTable(RawTable):
     def _all_batches(self) -> Iterator[pa.RecordBatch]:
         blocks = self._lines.blocks()
         for block in chain([self._top + next(blocks, "")], blocks):
+            # Fixed-width exports pad their cells with NUL.
+            block = block.replace("\0", "") if "\0" in block else block
             batch = self._read_plain(block)
             yield self._read_line_by_line(block) if batch is None else batch
 
@@ -89,7 +92,8 @@ class DelimitedTable(RawTable):
             )
         except pa.ArrowInvalid:
             return None
-        self._lines_read += data.count(b"\n") or data.count(b"\r")
+        line_feeds = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        self._lines_read += line_feeds or data.count(b"\r")
         return pa.record_batch([column.combine_chunks() for column in table.columns], self.columns)
 
     def _plain(self, data: bytes) -> bool:
@@ -118,7 +122,8 @@ class DelimitedTable(RawTable):
 
 def _dialect_of(top: list[str], reading: ReadOptions, expected: Collection[str]) -> CsvDialect:
     # The sniffers of `csv` and DuckDB both take tab-separated messages for something else.
-    separator = reading.separator or max(_SEPARATORS, key=lambda each: _fit(each, top, expected))
+    present = [each for each in _SEPARATORS if each == "\t" or any(each in line for line in top)]
+    separator = reading.separator or max(present, key=lambda each: _fit(each, top, expected))
     quotes = reading.quotes
     if quotes is None:
         records = CsvDialect(separator).records(top[:], iter(()))

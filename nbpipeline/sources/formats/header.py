@@ -76,7 +76,8 @@ def likeliest_header(rows: Sequence[Row], expected: Collection[str]) -> int:
         names = full and _expected_names(rows[index], rows, expected)
         return names, full and fitting[index], names and counts[index]
 
-    return max(range(len(rows)), key=likeliness)
+    unbeatable = counts[0] == most and likeliness(0)[:2] == (len(expected), True)
+    return 0 if unbeatable else max(range(len(rows)), key=likeliness)
 
 
 def usual_width(rows: Sequence[Row]) -> int:

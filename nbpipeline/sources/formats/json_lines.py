@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line."""
+"""JSON Lines, which has one object on each line, and JSON arrays of objects."""
 
 import json
 import re
@@ -23,9 +23,13 @@ class JsonLinesTable(RawTable):
     def __init__(self, name: str, stream: IO[bytes], reading: ReadOptions) -> None:
         self._lines_read = 0
         self._lines = Lines(name, stream, reading.encoding)
-        self._blocks = map(self._parse, self._lines.blocks())
-        self._first = rows, problems = next(self._blocks, ([], []))
-        if all(problems) or (problems[0] or "").endswith(": ["):
+        blocks = self._lines.blocks()
+        first = next(blocks, "")
+        if first.lstrip().startswith("["):
+            first = _array_as_lines(name, "".join([first, *blocks]))
+        self._blocks = map(self._parse, chain([first], blocks))
+        self._first = rows, problems = next(self._blocks)
+        if all(problems):
             raise DataError(
                 f"{name} is not JSON Lines. Save it with one whole object on each line."
             )
@@ -43,7 +47,7 @@ class JsonLinesTable(RawTable):
         problems: list[str | None] = []
         for line in split_lines(block):
             self._lines_read += 1
-            if line.isspace():
+            if line.isspace() or line.startswith(("//", "#", "```")):
                 continue
             row = _object(line)
             rows.append(row or {})
@@ -53,6 +57,13 @@ class JsonLinesTable(RawTable):
                 else None
             )
         return rows, problems
+
+
+def _array_as_lines(name: str, text: str) -> str:
+    try:
+        return "".join(f"{json.dumps(item)}\n" for item in json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{name} is not a valid JSON array: {error}. Export it again.") from None
 
 
 def _object(line: str) -> dict[str, Any] | None:
