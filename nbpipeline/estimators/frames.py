@@ -149,10 +149,13 @@ def _strings(column: Any) -> Any:
 def _levels(column: Any, known: Any) -> Any:
     """The levels tidied as a pipeline tidies them. True may come as 1, and 1 as True."""
     typed, positions = encoded(column)
+    learnt = None if known is None else pc.is_in(typed, known)
+    if learnt is not None and not learnt.false_count:
+        return _category(typed, positions)
     levels = decoded(as_category(typed, ()))
-    if known is not None:
+    if learnt is not None:
         # A saved model may have learnt a level such as "?" as it was typed.
-        levels = pc.if_else(pc.is_in(typed, known), typed.cast(pa.string()), levels)
+        levels = pc.if_else(learnt, typed.cast(pa.string()), levels)
         truths = {_TRUTHS.get(level.lower()): level for level in known[:3].to_pylist()}
         if None not in truths and len(truths) == len(known):
             spelt = (truths.get(_TRUTHS.get(str(each)), each) for each in levels.to_pylist())

@@ -34,7 +34,8 @@ _AMOUNT_NAME = re.compile(r"\b(amount|amt|balance|price|cost|income|total|quanti
 
 # A cell with one number in it, and the short text before and after that.
 _AROUND_A_NUMBER = (
-    r"^(?P<before>\D{0,12}?)(?P<number>[-+]?\d(?:[\d.,' ]*\d)?) ?(?P<after>[^\d_@-]{0,16})$"
+    r"^(?P<before>\D{0,12}?)(?P<number>[-+]?\d(?:[\d.,' ]*\d)?)"
+    r" ?(?P<after>[^\d_@-]{0,16}|\d\d?/\d\d?)$"
 )
 # A year beside a day or a clock, in a layout or a language that may not be readable.
 _LIKE_A_TIME = r"^(.{0,24}\b\d\d?\D{1,16}(19|20)\d\d|(19|20)\d\d\D{1,12}\d\d?)(\D.{0,30})?$"
@@ -52,7 +53,7 @@ class Guess(NamedTuple):
 
     kind: Kind | LeftOut
     note: str = ""
-    # The unit that follows every number of an unclear column, if there is one.
+    # The unit that stands beside every number of an unclear column, if there is one.
     unit: str = ""
 
 
@@ -146,7 +147,8 @@ def _spelt_type(levels: _Levels) -> ColumnType | None:
         spelt = levels.text.filter(numbers)
         # A few bands, such as <5 and >5, would be confused if they were read as their bounds.
         banded = len(spelt) <= _FEW_LEVELS and levels.match(r"^[<>≤≥].*\d$|\+$").true_count
-        if banded or pc.match_substring_regex(spelt, r"^[A-Z]*0\d+$|^\d{19,}$").true_count:
+        coded = pc.match_substring_regex(spelt, r"^[A-Z]*0\d+$|^\d{19,}$").true_count
+        if banded or (coded and not levels.match(r"^-0\d|^0\d+-$").true_count):
             return "text"
         return "number" if pc.match_substring_regex(spelt, r"^-?\d+$").false_count else "integer"
     return "time" if _are_dates(levels) else "text"
@@ -166,25 +168,25 @@ def _unreadable(name: str, levels: _Levels) -> Guess | None:
     if levels.rows(levels.match(_LIKE_A_TIME)) > most:
         return _TIME
     parts = pc.extract_regex(levels.text, _AROUND_A_NUMBER)
-    before, number, units = (part.fill_null("") for part in parts.flatten())
+    before, number, after = (part.fill_null("") for part in parts.flatten())
     has_number, numbers = numeric(number), numeric(levels.text)
     if levels.rows(has_number) <= most or levels.match(r"^\D*0\d+\D*$").true_count:
         return None
-    # Ids such as C-1042 and 12F have no fractions, and they have a prefix or many endings.
-    fractions = pc.and_(has_number, pc.match_substring_regex(number, "[.,]"))
-    with_unit = pc.and_(pc.equal(before, ""), pc.not_equal(units, ""))
-    unit_words = units.filter(with_unit).unique().to_pylist()
-    if not numbers.false_count or not (
-        levels.rows(numbers) > most
-        or levels.rows(fractions) > most / 2
-        or (levels.rows(with_unit) > most and len(unit_words) <= 3)
+    # Codes such as C-1042, E11.9 and 12F have a letter first, or many different endings.
+    endings = after.unique().to_pylist()
+    quantities = r"^[^A-Za-z]*\d[.,/]\d|\d[.,]\d\d\D*$|^[A-Z]{3} [-\d]"
+    quantities += r"|^-?\d" if len(endings) <= 4 else ""
+    if (
+        not numbers.false_count
+        or max(levels.rows(numbers), 2 * levels.rows(levels.match(quantities))) <= most
     ):
         return None
     unread = pc.invert(numbers)
     examples = ", ".join(map(repr, levels.text.filter(unread)[:3].to_pylist()))
     note = f"holds numbers, but {levels.rows(unread):,} of its cells, such as {examples}, are not"
-    shared = len(unit_words) == 1 and levels.nearly_all(pc.equal(units, unit_words[0]))
-    return Guess("unclear", f"{note} plain ones", unit_words[0] if shared else "")
+    units = (each.filter(has_number).unique().to_pylist() for each in (after, before))
+    unit = next((found[0].strip() for found in units if len(found) == 1 and found[0]), "")
+    return Guess("unclear", f"{note} plain ones", unit if re.fullmatch(r"[^\d\s]+", unit) else "")
 
 
 def _whole_numbers(name: str, levels: _Levels) -> Guess:

@@ -31,8 +31,7 @@ _RESPELLINGS = (
     (r"^[<>≤≥]=? *|\+$", ""),
     (rf"^([-+(]?) *{_CURRENCY} *| *{_CURRENCY} *(\)|-|(?i:[cd]r\.?))?$", r"\1\2"),
     (rf"(\d)[.,]-+$|{_DEBIT}", r"\1"),
-    (r"^\( *([^-+]*?) *\)$|^([^-+]*\d) *(?:-|(?i:cr\.?))$|^- +(.*)", r"-\1\2\3"),
-    (r"^([^e]*\d) ?%$", r"\1e-2"),
+    (r"^\( *([^-+]*?) *\)$|^([^-+]*[\d%]) *(?:-|(?i:cr\.?))$|^- +(.*)", r"-\1\2\3"),
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
 )
@@ -41,8 +40,9 @@ _RESPELLINGS = (
 def _pattern(decimal: str, thousands: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
     lakhs = rf"[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
-    digits = rf"(?:\d+|{grouped}|{lakhs})(?:[{decimal}]\d*)?|[{decimal}]\d+"
-    return rf"(?i)^[-+]?(?:(?:{digits})(?:e[-+]?\d{{1,3}})?|inf|infinity)$"
+    fraction = rf"(?:[{decimal}]\d*)?"
+    plain = rf"(?:\d+{fraction}|[{decimal}]\d+)(?:e[-+]?\d{{1,3}}| ?%)?"
+    return rf"(?i)^[-+]?(?:{plain}|(?:{grouped}|{lakhs}){fraction}(?: ?%)?|inf|infinity)$"
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -141,13 +141,19 @@ def _normalized(text: pa.Array) -> pa.Array:
     if pc.string_is_ascii(text).false_count:
         # Superscripts and fractions would turn into digits.
         text = pc.utf8_normalize(pc.replace_substring_regex(text, r"\p{No}", "#"), "NFKC")
+        if pc.match_substring_regex(text, "[٠-٩۰-۹]").true_count:
+            text = respelt(
+                text, zip("٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹٫٬", "0123456789" * 2 + ".,", strict=True)
+            )
     return respelt(text, _RESPELLINGS)
 
 
 def _parsed(text: pa.Array, mark: str) -> pa.Array:
     text = without(text, pc.invert(pc.match_substring_regex(text, _PATTERNS[mark])))
     digits = pc.replace_substring_regex(text, "[, '’]" if mark == "." else "[. '’]", "")
-    return pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    return pc.replace_substring(pc.replace_substring(digits, ",", "."), "%", "e-2").cast(
+        pa.float64()
+    )
 
 
 def _without_unclear_debits(text: pa.Array, numbers: pa.Array) -> pa.Array:

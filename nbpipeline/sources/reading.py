@@ -15,6 +15,7 @@ from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
 from nbpipeline.sources import files
 from nbpipeline.sources.conversion import ColumnRoles, raw_rows, typed_batches
+from nbpipeline.sources.formats.lines import BLOCK, encoding_of
 from nbpipeline.sources.formats.parquet import ParquetTable
 from nbpipeline.sources.origins import OpenTable, Origin, origins
 from nbpipeline.sources.pruning import skip_row_groups, with_folder_day
@@ -32,7 +33,8 @@ def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
     spelling = {"encoding", "decimal", "dates", "missing", "types"}
     source = Source(path=location, **pipeline.source.model_dump(include=spelling))
     for file in found:
-        with _named_like_source(pipeline, Origin(source, file)).open(pipeline) as table:
+        origin = Origin(_with_own_encoding(source, file), file)
+        with _named_like_source(pipeline, origin).open(pipeline) as table:
             has_id = bool(pipeline.id and table.scope.has(pipeline.id))
             # A daily capacity is for open cases, so a snapshot's labels say which are closed.
             closing = bool(pipeline.decision.top_k) and not (pipeline.dated or pipeline.labels)
@@ -150,6 +152,16 @@ def _splits(
             return [(origin, origin.file.size // _BYTES_A_ROW)]
         skip_row_groups(table, roles_in(table, features=False, labels=False).time, days)
         return [(replace(origin, row_groups=(n,)), raw.rows_in(n)) for n in raw.row_groups]
+
+
+def _with_own_encoding(source: Source, file: files.File) -> Source:
+    """The source's `encoding` is declared for its own files. Another file may be Unicode."""
+    if not source.encoding or file.members:
+        return source
+    with file.open() as stream:
+        encodings = (source.encoding, encoding_of(stream.read(BLOCK)))
+    legacy = not any(encoding.startswith("utf") for encoding in encodings)
+    return source if legacy else source.model_copy(update={"encoding": None})
 
 
 def _named_like_source(pipeline: Pipeline, origin: Origin) -> Origin:

@@ -23,7 +23,7 @@ from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.scope import Column, Computed
 
 _SHOWN_CHARACTERS = 60
-_NO_DATE = "is not a date (for day numbers such as 45292, set dates: spreadsheet)"
+_NO_DATE = "is not a date (set dates to its format, as in '%d%m%Y', or to spreadsheet for 45292)"
 # Databases write 0001-01-01, 1900-01-01 and 9999-12-31 for "no date".
 _FIRST_DAY, _LAST_DAY = dates([date(1900, 1, 2), date(2199, 12, 31)])
 

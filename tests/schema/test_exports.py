@@ -43,6 +43,8 @@ MONEY = {
     "apostrophe": "'{}".format,
     "formula": '="{}"'.format,
     "scientific": "{:.6E}".format,
+    "scientific with a comma": lambda x: f"{x:.6E}".replace(".", ","),
+    "arabic": lambda x: str(x).translate(str.maketrans("0123456789.", "٠١٢٣٤٥٦٧٨٩٫")),
     "padded": "{:+012.2f}".format,
 }
 
@@ -57,6 +59,11 @@ def test_money_is_inferred_and_read_as_the_number(tmp_path, style):
 def test_zeros_whole_amounts_and_bounds(tmp_path):
     cells = {"1.5": 1.5, "$ -": 0, "12.-": 12, "<5000": 5000, ">= $10": 10, "65+": 65, "<7>": -7}
     assert cells_of(tmp_path, cells, "number")["x"] == list(cells.values())
+
+
+def test_a_number_with_an_exponent_has_no_thousands(tmp_path):
+    file = table(tmp_path, x=["3,062E+02", "1,500E+00"], z=[1.5, 2.5], y="ab")
+    assert rows_of(file)["x"] == [306.2, 1.5]
 
 
 def test_some_censored_cells_leave_a_column_of_numbers(tmp_path):
@@ -75,7 +82,8 @@ def test_a_debit_beside_unmarked_amounts_is_not_given_a_sign(tmp_path):
     [
         lambda n: f"{n / 10}{'KM'[n % 2]}",
         lambda n: f"{n} {['g', 'kg'][n % 2]}",
-        lambda n: f"~{n}.25",
+        lambda n: f"{'~≈'[n % 2]}{n}.25",
+        lambda n: f"{n} 1/{n % 3 + 2}",
         lambda n: f"about {n}" if n % 10 == 0 else n * 7,
     ],
 )
@@ -91,8 +99,9 @@ def test_numbers_that_cannot_be_read_are_never_silently_another_type(tmp_path, s
         NaiveBayes().fit(pd.DataFrame({"x": cells}), LABELS)
 
 
-def test_init_derives_the_number_before_a_shared_unit(tmp_path):
-    file = table(tmp_path, x=[f"{european(each)} kWh" for each in AMOUNTS], y=LABELS)
+@pytest.mark.parametrize("form", ["{} kWh", "XOF {}", "${}/mo"])
+def test_init_derives_the_number_beside_a_shared_unit(tmp_path, form):
+    file = table(tmp_path, x=[form.format(european(each)) for each in AMOUNTS], y=LABELS)
     pipeline = drafted(file, "y", tmp_path)
     assert rows_of(file, derive=pipeline.derive, features=pipeline.features)["x"] == AMOUNTS
 
@@ -106,6 +115,7 @@ def test_init_derives_the_number_before_a_shared_unit(tmp_path):
         ("user{}@example.com".format, "id"),
         ("10.0.{}.1".format, "id"),
         (lambda n: f"{n % 30}{'ABCDEF'[n % 6]}", "category"),
+        (lambda n: f"E{n % 30 + 10}.{n % 3}", "category"),
         (lambda n: f"Room {n % 40}", "category"),
         (lambda n: ["<5", ">5"][n % 2], "category"),
         (lambda n: f"{n % 28 + 1}. März 2026", "time"),

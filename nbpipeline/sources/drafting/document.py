@@ -17,7 +17,8 @@ class Document(CommentedMap):
         if isinstance(value, list | tuple):
             self[key].fa.set_flow_style()
         if comment:
-            self.yaml_add_eol_comment(" ".join(comment.split()), key, _COMMENT_COLUMN)
+            printable = "".join(each if each.isprintable() else " " for each in comment)
+            self.yaml_add_eol_comment(printable, key, _COMMENT_COLUMN)
 
     def text(self) -> str:
         writer, out = YAML(), io.StringIO()

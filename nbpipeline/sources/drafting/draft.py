@@ -60,6 +60,7 @@ def given_pipeline(data: str, target: str, out: Path, keys: dict[str, Any]) -> P
             update["timezone"] = stated_zone(survey.sample, time)
     for name, each in survey.guesses.items():
         if each.unit:
+            # A cell with another unit is then no number, and is quarantined.
             unit = each.unit.replace("'", "''")
             derive[name] = f"replace({identifier(name)}, '{unit}', '')"
     return pipeline.model_copy(update={"derive": derive, **update})

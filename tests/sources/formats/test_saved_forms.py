@@ -179,6 +179,14 @@ def test_a_declared_encoding_is_obeyed(tmp_path, encoding, level):
     assert rows["x"] == [level] * 2
 
 
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-8", "utf-16"])
+def test_another_file_has_the_sources_encoding_unless_it_is_unicode(tmp_path, encoding):
+    source = {"path": "unread.csv", "encoding": "cp1250"}
+    pipeline = pipeline_of(source, features={"x": "category"}, classes=("a", "b"))
+    other = saved(tmp_path, "x\nŁódź\n".encode(encoding))
+    assert columns_of(read_table(pipeline, other))["x"] == ["Łódź"]
+
+
 def test_sheets_that_fit_equally_must_be_chosen_between(tmp_path):
     file = saved(tmp_path, workbook(May=[COLUMNS, *ROWS[:2]], June=[COLUMNS, *ROWS]), "a.xlsx")
     with pytest.raises(DataError, match="Set sheet to one of: May, June"):
