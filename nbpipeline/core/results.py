@@ -66,8 +66,15 @@ class Stability(Result):
 
 
 class Curves(Result):
-    """At most about 100 (x, y) points each, for the positive class."""
+    """One class against the rest, in at most about 100 (x, y) points a curve."""
 
+    label: str = ""
+    auc: float | None = None
+    average_precision: float | None = None
+    # The Kolmogorov-Smirnov statistic: the widest gap between the true and false positive rates.
+    ks: float | None = None
+    # The probability from which rows are taken, at each point of `precision_recall` and `lift`.
+    cut_offs: tuple[float, ...] = ()
     roc: tuple[tuple[float, float], ...] = ()
     precision_recall: tuple[tuple[float, float], ...] = ()  # recall, precision
     lift: tuple[tuple[float, float], ...] = ()  # share of rows taken, lift
@@ -91,6 +98,20 @@ class Quality(Result):
     actual_rate: float | None
     confusion: tuple[tuple[float, ...], ...]  # [actual][predicted]
     curves: Curves = Curves()
+    # Without a positive class: coarser curves for the commonest classes.
+    class_curves: tuple[Curves, ...] = ()
+
+
+class QualityEstimate(Result):
+    """What a day's scores would show if they were calibrated. Errors are standard errors."""
+
+    auc: float | None = None
+    auc_error: float = 0.0
+    average_precision: float | None = None
+    # Of the rows that were predicted to be positive.
+    precision: float | None = None
+    precision_error: float = 0.0
+    recall: float | None = None
 
 
 class Drift(Result):

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.core.diagnostics.drift import DriftCounts, DriftReference
+from nbpipeline.core.diagnostics.estimation import QualityEstimator
 from nbpipeline.core.model import OddValueCounts, sum_odd_values
 from nbpipeline.core.numeric.arrays import Keys, Mask
 from nbpipeline.core.numeric.overlap import overlapped
@@ -62,6 +63,7 @@ class ScoredDay:
         measures: list[PartMeasures] = []
         predictions: Counter[str] = Counter()
         totals: dict[str, float] = defaultdict(float)
+        estimator = QualityEstimator(self._scorer.pipeline.classes, self._scorer.model.positive)
 
         def scored() -> Iterator[pa.Table]:
             for table, measured in overlapped(self._part, self._rows.parts):
@@ -76,6 +78,7 @@ class ScoredDay:
                 for column in ("probability", "in_sample"):
                     totals[column] += pc.sum(table[column], min_count=0).as_py()
                 if len(table):
+                    estimator.add(table)
                     yield table
 
         file = put_stream(self.space.store, self._day, tallied(), REPETITIVE)
@@ -94,6 +97,8 @@ class ScoredDay:
             drift=_notable(drift),
             oddities=sum_odd_values(one.odd_values for one in measures),
             absent=self._absent,
+            lowest_flagged=estimator.lowest_flagged,
+            estimate=estimator.estimate() if self._version.calibrated else None,
         )
 
     @property

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nbpipeline.core.diagnostics.independence import dependence
+from nbpipeline.core.diagnostics.profiles import profile
 from nbpipeline.core.learners import window
 from nbpipeline.core.learners.fitting import choose_transforms, fit
 from nbpipeline.core.model import Model
@@ -161,6 +162,15 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         return pd.DataFrame([info.model_dump() for info in self.model_.describe()]).set_index(
             "name"
         )
+
+    def effects(self) -> pd.DataFrame:
+        """What each term does: a row for each of its bins, levels, cells or words, and each class.
+
+        `rows` and `actual_rate` are of the training rows there. `effect` is the change in the
+        class's log odds, and `probability` is the class's if nothing else is known of a row.
+        """
+        check_is_fitted(self)
+        return pd.DataFrame(profile(self.model_, self.summary_).records())
 
     def dependence(self, most: int = 20) -> tuple[Dependence, ...]:
         """The pairs of columns that are furthest from independent within a class."""

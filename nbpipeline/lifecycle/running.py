@@ -21,6 +21,7 @@ from nbpipeline.errors import (
 )
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.records import (
+    Attempt,
     Balanced,
     Failure,
     Fitted,
@@ -306,12 +307,18 @@ class Run:
         self.record = self.record.model_copy(update=fields)
 
     def _save(self) -> None:
-        if self.record in (self._saved, self._blank):
+        if self.record == self._blank:
             return
         # A store that refuses this write has usually caused the failure, which must be what shows.
         with suppress(*([PipelineError] if self.record.failure else [])):
-            self.store.write(history.run_path(self.record.day, self.record.mode), self.record)
-            self._saved = self.record
+            record, request = self.record, self.request
+            if changed := record != self._saved:
+                self.store.write(history.run_path(record.day, record.mode), record)
+                self._saved = record
+            path = history.attempt_path(record.day, record.mode)
+            last = None if changed else self.store.find(path, Attempt)
+            if last is None or last.run_id != request.attempt:
+                self.store.write(path, record.attempt(request.attempt, request.now))
 
     def _why_none_is_live(self) -> str:
         fitted, failure = self.record.fitted, self.record.failure

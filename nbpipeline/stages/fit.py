@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import nbpipeline
 from nbpipeline.config import ResolvedPipeline
-from nbpipeline.core.diagnostics import independence
+from nbpipeline.core.diagnostics import independence, profiles
 from nbpipeline.core.diagnostics.drift import DriftReference
 from nbpipeline.core.learners import fitting
 from nbpipeline.core.model import Model
@@ -94,6 +94,7 @@ def _train(
         terms=model.describe(),
         dependence=independence.dependence(summary.sample, pipeline.recipe),
         objection=_objection(pipeline, quality),
+        profile=put(profiles.profile(model, summary, profiles.READABLE).to_json()),
     )
 
 

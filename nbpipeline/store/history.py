@@ -5,7 +5,7 @@ from datetime import date
 from typing import cast
 
 from nbpipeline.store import models
-from nbpipeline.store.records import DayQuality, Mode, Publication, RunRecord
+from nbpipeline.store.records import Attempt, DayQuality, Mode, Publication, RunRecord
 from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, DayLog
 from nbpipeline.store.store import Store
 
@@ -15,6 +15,10 @@ _QUALITY = re.compile(r"(\d{4}-\d\d-\d\d)\.json")
 
 def run_path(day: date, mode: Mode) -> str:
     return f"runs/{day}.{mode}.json"
+
+
+def attempt_path(day: date, mode: Mode) -> str:
+    return f"attempts/{day}.{mode}.json"
 
 
 def quality_path(day: date) -> str:
@@ -32,6 +36,12 @@ def runs(store: Store) -> list[tuple[date, Mode]]:
 
 def run_record(store: Store, day: date, mode: Mode) -> RunRecord | None:
     return store.find(run_path(day, mode), RunRecord)
+
+
+def attempts(store: Store, since: date = date.min) -> list[Attempt]:
+    """Those of the runs from `since` on. A store of format 1 has none."""
+    paths = [attempt_path(day, mode) for day, mode in runs(store) if day >= since]
+    return store.find_many(paths, Attempt)
 
 
 def last_night(store: Store, day: date) -> RunRecord | None:

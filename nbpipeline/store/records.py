@@ -9,7 +9,15 @@ from typing import Any, Literal
 from pydantic import Field
 
 from nbpipeline.checks.results import Account, Finding
-from nbpipeline.core.results import Dependence, Drift, Normality, Quality, Result, TermInfo
+from nbpipeline.core.results import (
+    Dependence,
+    Drift,
+    Normality,
+    Quality,
+    QualityEstimate,
+    Result,
+    TermInfo,
+)
 from nbpipeline.schema.spelling import Spelling
 
 Mode = Literal["live", "backfill"]
@@ -206,10 +214,20 @@ class ModelVersion(Result):
     dependence: tuple[Dependence, ...]
     # Why the model is not fit to score, whatever is live.
     objection: str | None
+    # What each term does, as a `ModelProfile`.
+    profile: str | None = None
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the method fits its probabilities to the rates that were seen."""
+        model = self.settings.get("model", {})
+        return model.get("method", "default") in ("default", "scorecard") and "priors" not in model
 
     @property
     def files(self) -> list[str]:
-        return [file for file in (self.model, self.probe, self.drift_reference) if file]
+        return [
+            file for file in (self.model, self.probe, self.drift_reference, self.profile) if file
+        ]
 
 
 class Fitted(Result):
@@ -250,6 +268,10 @@ class Publication(Result):
     oddities: dict[str, dict[Literal["missing", "unseen", "out of range"], int]]
     # The model's features that the source no longer has, and that it scored as missing.
     absent: tuple[str, ...] = ()
+    # The lowest probability among the rows that were predicted to be positive.
+    lowest_flagged: float | None = None
+    # None unless the model claims calibrated probabilities.
+    estimate: QualityEstimate | None = None
 
 
 class Scored(Result):
@@ -277,6 +299,18 @@ class Failure(Result):
     message: str
 
 
+class Attempt(Result):
+    """Who wrote a `RunRecord` last, and its troubles. A year of these is quick to read."""
+
+    day: date
+    mode: Mode
+    # Airflow's run id. It is empty for the command line.
+    run_id: str = ""
+    at: datetime | None = None
+    failure: Failure | None = None
+    alerts: tuple[Alert, ...] = ()
+
+
 class RunRecord(Result):
     """What each stage of a day's latest live run, or latest backfill, left behind."""
 
@@ -289,3 +323,9 @@ class RunRecord(Result):
     fitted: Fitted | None = None
     scored: Scored | None = None
     failure: Failure | None = None
+
+    def attempt(self, run_id: str = "", at: datetime | None = None) -> Attempt:
+        alerts = [alert for one in (self.ingested, self.validated) if one for alert in one.alerts]
+        return Attempt(
+            day=self.day, mode=self.mode, run_id=run_id, at=at, failure=self.failure, alerts=alerts
+        )

@@ -15,6 +15,8 @@ from nbpipeline.core.results import Curves, Quality
 SMALLEST_PROBABILITY = 1e-15
 CURVE_POINTS = 100
 CALIBRATION_BINS = 10
+# A year of these records is read for one page, so several classes share the room.
+CURVED_CLASSES, CLASS_CURVE_POINTS = 12, 25
 
 
 class LossGap(NamedTuple):
@@ -36,6 +38,7 @@ class _Ranking:
             np.append(0.0, np.cumsum(weights * part)[ends])
             for part in (positive, ~positive, scores)
         )
+        self.cut_offs = scores[ends]
         self.taken = self.hits + self.misses
         self.recall = self.hits / self.hits[-1]
         self.auc = float(np.trapezoid(self.recall, self.misses / self.misses[-1]))
@@ -44,15 +47,20 @@ class _Ranking:
         some, others = _effective_rows(weights[positive]), _effective_rows(weights[~positive])
         self.chance_error = math.sqrt((some + others + 1) / (12 * some * others))
 
-    def curves(self) -> Curves:
+    def curves(self, label: str, points: int) -> Curves:
         share, false_alarms = self.taken / self.taken[-1], self.misses / self.misses[-1]
         # Even steps along the ROC curve keep the detail where rare positives are found.
-        at = _steps(self.recall + false_alarms, CURVE_POINTS)
+        at = _steps(self.recall + false_alarms, points)
         found = at[1:]
         edges = _steps(share, CALIBRATION_BINS)
         sizes = np.diff(self.taken[edges])
         predicted, actual = (np.diff(part[edges]) / sizes for part in (self.expected, self.hits))
         return Curves(
+            label=label,
+            auc=self.auc,
+            average_precision=self.average_precision,
+            ks=float(np.abs(self.recall - false_alarms).max()),
+            cut_offs=self.cut_offs[found - 1].tolist(),
             roc=_points(false_alarms[at], self.recall[at]),
             precision_recall=_points(self.recall[found], self.hits[found] / self.taken[found]),
             lift=_points(share[found], self.recall[found] / share[found]),
@@ -101,6 +109,7 @@ def quality(
     if target is not None and rows:
         predicted_rate = _mean(probabilities[:, target], weights)
         actual_rate = class_rows[target] / rows
+    commonest = sorted(rankings, key=lambda code: -class_rows[code]) if target is None else []
     return Quality(
         rows=rows,
         classes=names,
@@ -113,7 +122,13 @@ def quality(
         predicted_rate=predicted_rate,
         actual_rate=actual_rate,
         confusion=tuple(map(tuple, confusion.tolist())),
-        curves=rankings[target].curves() if target in rankings else Curves(),
+        curves=rankings[target].curves(names[target], CURVE_POINTS)
+        if target is not None and target in rankings
+        else Curves(),
+        class_curves=[
+            rankings[code].curves(names[code], CLASS_CURVE_POINTS)
+            for code in commonest[:CURVED_CLASSES]
+        ],
     )
 
 

@@ -96,6 +96,10 @@ class TextTerm(Result):
         rest = float(self.evidence(strings)[0] @ contrast - found.contributions.sum())
         return [*sorted(contributions, key=lambda pair: -pair[1]), (EVERYTHING_ELSE, rest)]
 
+    def word_contributions(self, strings: Strings, direction: Floats) -> WordContributions:
+        """Each text's evidence along `direction`, split among its words."""
+        return self._contributions(strings, np.tile(direction, (len(strings), 1)))
+
     def _contributions(self, strings: Strings, directions: Floats) -> WordContributions:
         lookup, bags = self._lookup, Bags.of(strings, self.plan)
         matrix = bags.matrix(lookup.vocabulary, self.plan, lookup.idf)

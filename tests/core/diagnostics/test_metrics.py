@@ -104,3 +104,15 @@ def test_the_gap_between_two_models_is_a_paired_test():
     assert (gap.a, gap.b) == pytest.approx(np.mean(losses, axis=1))
     assert gap.z == pytest.approx(stats.ttest_rel(*losses).statistic, rel=1e-3)
     assert loss_gap(CLASSES, both(good), CLASSES, both(good), names(truth), None).z == 0
+
+
+def test_each_point_of_a_curve_is_what_its_cut_off_gives():
+    random = np.random.default_rng(0)
+    probability = random.random(2000).round(2)
+    truth = random.random(2000) < probability
+    curves = judged(truth, probability, None).curves
+    for cut_off, (recall, precision) in zip(curves.cut_offs, curves.precision_recall, strict=True):
+        flagged = probability >= cut_off
+        expected = flagged[truth].mean(), truth[flagged].mean()
+        assert (recall, precision) == pytest.approx(expected, abs=1e-6)
+    assert curves.ks == pytest.approx(stats.ks_2samp(probability[truth], probability[~truth])[0])
