@@ -2,6 +2,7 @@
 
 import math
 from datetime import date
+from itertools import chain
 from typing import Annotated, Literal
 
 import typer
@@ -55,7 +56,7 @@ def scores(
     from nbpipeline.delivery.files import write_table
     from nbpipeline.lifecycle.headlines import span
     from nbpipeline.store import history
-    from nbpipeline.store.tables import published_scores
+    from nbpipeline.store.tables import common_schema, published_schema, published_scores
 
     _, store = opened(file, out)
     published = [one for one in history.publications(store, first) if one.day <= (last or one.day)]
@@ -63,7 +64,10 @@ def scores(
         days = history.published_days(store)
         hint = f"There are scores for {span(days)}." if days else "Run the pipeline first."
         raise DataError(f"No scores are published{' for those days' if days else ''}. {hint}")
-    rows = write_table((batch for one in published for batch in published_scores(store, one)), out)
+    # Days may differ in their carried columns, so an empty first batch names them all.
+    header = common_schema(published_schema(store, one) for one in published).empty_table()
+    batches = (batch for one in published for batch in published_scores(store, one))
+    rows = write_table(chain([header], batches), out)
     say(f"Wrote {rows:,} scores of {span([one.day for one in published])} to {out}.")
 
 

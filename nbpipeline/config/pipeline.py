@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model
 from nbpipeline.config.alerts import Alerts
 from nbpipeline.config.calendar import Calendar, SnapshotCalendar
 from nbpipeline.config.checks import Checks
+from nbpipeline.config.extras import ExtraColumn, extra_columns
 from nbpipeline.config.source import LabelSource, Output, Source
 from nbpipeline.config.spans import Days, Span
 from nbpipeline.core.settings import (
@@ -27,8 +28,13 @@ from nbpipeline.errors import suggest
 
 STORE_VARIABLE = "NBPIPELINE_STORE"
 SCORE_COLUMNS = ("day", "prediction", "probability", "log_odds", "reasons", "model", "in_sample")
+EXPECTED_SAVING = "expected_saving"
+MOST_SEGMENT_COLUMNS = 20
 
 DaysOrAll = Annotated[Days | None, BeforeValidator(lambda days: None if days == "all" else days)]
+Columns = Annotated[
+    tuple[Label, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
 
 
 class Gate(Settings):
@@ -66,6 +72,8 @@ class Pipeline(Settings):
     balance: Balance = Field(default_factory=Balance)
     decision: Decision = Field(default_factory=Decision)
     reasons: int = Field(3, ge=0, le=20)
+    carry: Columns = ()
+    segments: Annotated[Columns, Field(max_length=MOST_SEGMENT_COLUMNS)] = ()
     gate: Gate = Field(default_factory=Gate)
 
     schedule: str | None = "0 2 * * *"
@@ -130,6 +138,22 @@ class Pipeline(Settings):
                 f"The scores have their own column {self.id!r}. Give the id another name in derive."
             )
         return self
+
+    @model_validator(mode="after")
+    def _carried_names_are_free(self) -> Self:
+        taken = {*SCORE_COLUMNS, EXPECTED_SAVING, (self.id or "row").casefold()}
+        for name in self.carry:
+            if name.casefold() in taken or name.casefold().startswith("probability_"):
+                raise ValueError(
+                    f"carry: the scores have a column {name!r} already. Leave it out, or give it "
+                    "another name in derive."
+                )
+            taken.add(name.casefold())
+        return self
+
+    @property
+    def extra_columns(self) -> dict[str, ExtraColumn]:
+        return extra_columns(self.segments, self.carry, self.decision)
 
     @property
     def file(self) -> Path:

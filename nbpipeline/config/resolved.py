@@ -63,7 +63,7 @@ class ResolvedPipeline(Pipeline):
         The file still says which rows are scored and what they are called.
         """
         model = ModelInputs.model_validate(recorded)
-        own = needed_by(model.derive, model.features)
+        own = needed_by(model.derive, [*model.features, *_costed(model.derive, model.decision)])
         taken = set(map(loose, (*own, *model.features)))
         others = {name: text for name, text in self.derive.items() if loose(name) not in taken}
         spelling = {
@@ -104,6 +104,21 @@ class ResolvedPipeline(Pipeline):
             "timezone": self.timezone if derive else None,
         }
 
+    def decision_definition(self) -> dict[str, Any]:
+        """Everything that turns a row's probabilities into its prediction, given its cells."""
+        derive = needed_by(self.derive, _costed(self.derive, self.decision))
+        texts = [*self.decision.cost_expressions.values(), *derive.values()]
+        types = {name: kind for name, kind in self.source.types.items() if mentions(texts, name)}
+        return {"decision": self.decision, "derive": list(derive.items()), "types": types}
+
+    def scores_alike(self, model: "ResolvedPipeline") -> bool:
+        """Whether this pipeline's typed rows hold all that `model` scores and decides by."""
+        if model.decision.cost_expressions and (
+            model.decision_definition() != self.decision_definition()
+        ):
+            return False
+        return self.reads_alike(model, model.features)
+
     def without_expectations_on(self, columns: Collection[str]) -> Self:
         """An expectation cannot judge a column that is absent, or that means something else."""
         if not columns:
@@ -118,6 +133,11 @@ class ResolvedPipeline(Pipeline):
 def mentions(texts: Iterable[str], name: str) -> bool:
     """Whether an expression may read the column. It errs towards yes, and needs no SQL parser."""
     return any(loose(name) in loose(text) for text in texts)
+
+
+def _costed(derive: Mapping[str, str], decision: Decision) -> list[str]:
+    """The derived columns that the costs may read."""
+    return [name for name in derive if mentions(decision.cost_expressions.values(), name)]
 
 
 def needed_by(derive: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """What a user may choose about a model. The pipeline file and the estimators share these."""
 
+import math
+from numbers import Real
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -127,9 +129,24 @@ class Balance(Settings):
         return {"method": "weights", **given} if given and isinstance(given, dict) else given
 
 
+def _as_cost(value: object) -> object:
+    """A number above 0, however it is written, or else the text of an expression."""
+    if isinstance(value, str) and value.strip():
+        try:
+            value = float(value)
+        except ValueError:
+            return value
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError("A cost is a number above 0, or an expression of the row, such as amount.")
+    return value
+
+
+Cost = Annotated[float | str, BeforeValidator(_as_cost)]
+
+
 class Costs(Settings):
-    false_positive: float = Field(gt=0)
-    false_negative: float = Field(gt=0)
+    false_positive: Cost
+    false_negative: Cost
 
 
 class Decision(Settings):
@@ -141,9 +158,19 @@ class Decision(Settings):
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if sum(rule is not None for rule in (self.threshold, self.costs, self.top_k)) > 1:
-            raise ValueError("Give one of threshold, costs and top_k.")
+        if self.threshold is not None and (self.costs or self.top_k):
+            raise ValueError("Give threshold alone. Only costs and top_k can be combined.")
         return self
+
+    @property
+    def cost_expressions(self) -> dict[str, str]:
+        """The costs that differ from row to row, by the name of the error."""
+        return {error: cost for error, cost in self.costs or () if isinstance(cost, str)}
+
+    @property
+    def ranks_by_saving(self) -> bool:
+        """Whether a row's expected saving decides, so that the scores have a column for it."""
+        return bool(self.cost_expressions or (self.costs and self.top_k))
 
 
 class Recipe(Settings):

@@ -23,6 +23,7 @@ from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
 from nbpipeline.scoring.inputs import available, typed
 from nbpipeline.sources.columns import FILTERED, KEY, KNOWN, LABEL, ROW
+from nbpipeline.sources.conversion import ColumnRoles
 from nbpipeline.store import Store, fingerprint
 from nbpipeline.store.records import Revision
 from nbpipeline.store.tables import get_table, put_table
@@ -59,9 +60,7 @@ def lacking(
     """The features, and the other keys of the pipeline, whose source columns were not stored."""
     if not (revision.content and revision.columns):
         return []
-    usable, outdated = without_stored_values(pipeline, revision)
-    columns = [name for name in revision.columns if loose(name) not in outdated]
-    found = available(usable, columns, features=features, labels=labels)
+    usable, found = _stored_roles(revision, pipeline, features=features, labels=labels)
     keys = {
         "target": labels and not found.target,
         "weight": labels and pipeline.weight and not found.weight,
@@ -69,6 +68,22 @@ def lacking(
     }
     absent = [name for name in pipeline.features if features and name not in found.features]
     return absent + [f"the {key}" for key, lacks in keys.items() if lacks]
+
+
+def lacking_extras(revision: Revision, pipeline: ResolvedPipeline) -> list[str]:
+    """The extra columns whose source columns were not stored, each with the key that names it."""
+    if not (revision.content and revision.columns and (wanted := pipeline.extra_columns)):
+        return []
+    found = _stored_roles(revision, pipeline, features=True, labels=False)[1].extras
+    return [f"{one.text} ({one.key})" for name, one in wanted.items() if name not in found]
+
+
+def _stored_roles(
+    revision: Revision, pipeline: ResolvedPipeline, **content: bool
+) -> tuple[ResolvedPipeline, ColumnRoles]:
+    usable, outdated = without_stored_values(pipeline, revision)
+    columns = [name for name in revision.columns if loose(name) not in outdated]
+    return usable, available(usable, columns, **content)
 
 
 @dataclass(frozen=True)
@@ -114,15 +129,15 @@ class CheckedDay:
         return rows.filter(pc.invert(pc.is_in(rows[ROW], rejected[ROW]))) if rejected else rows
 
     def as_seen_by(self, model: ResolvedPipeline, rows: pa.Table, index: int) -> pa.Table:
-        """These rows of a part, with the features as an earlier model version defines them."""
+        """These rows of a part, with the features and costs as a model version defines them."""
         pipeline = self.space.pipeline
-        if pipeline.reads_alike(model, model.features):
+        if pipeline.scores_alike(model):
             return rows
         own = self._typed_for(model, index)
         own = own.take(np.searchsorted(own[ROW].to_numpy(), rows[ROW].to_numpy()))
-        others = rows.drop_columns(list(pipeline.features))
-        names = [*model.features, *others.column_names]
-        return pa.table([*own.select(list(model.features)).columns, *others.columns], names)
+        own = own.select([*model.features, *model.extra_columns])
+        others = rows.drop_columns([*pipeline.features, *pipeline.extra_columns])
+        return pa.table([*own.columns, *others.columns], own.column_names + others.column_names)
 
     def verdict(
         self, usual_rows: float | None = None, *, labels: bool = False

@@ -13,7 +13,7 @@ from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.calendar import ONE_DAY, days_from
 from nbpipeline.config.source import Source
 from nbpipeline.core.results import Result
-from nbpipeline.days.checked import lacking, typed_part
+from nbpipeline.days.checked import lacking, lacking_extras, typed_part
 from nbpipeline.days.matching import LabelMatcher
 from nbpipeline.days.parts import DayCells, revision_of, split_by_day, write_parts
 from nbpipeline.days.workspace import Workspace
@@ -89,13 +89,14 @@ class Feed:
             selection.labels,
         )
 
-        def of_the_file() -> list[str]:
-            pipeline = self.space.pipeline
-            return lacking(revision, pipeline, features=selection.features, labels=selection.labels)
+        def of(pipeline: ResolvedPipeline, *, features: bool, labels: bool) -> list[str]:
+            extras = lacking_extras(revision, pipeline) if features else []
+            return lacking(revision, pipeline, features=features, labels=labels) + extras
 
-        absent = self.space.memo(key, of_the_file)
+        content = {"features": selection.features, "labels": selection.labels}
+        absent = self.space.memo(key, lambda: of(self.space.pipeline, **content))
         if selection.model:
-            absent = absent + lacking(revision, selection.model, features=True, labels=False)
+            absent = absent + of(selection.model, features=True, labels=False)
         return absent
 
     def nothing(self, day: date) -> Revision:

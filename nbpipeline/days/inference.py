@@ -38,7 +38,9 @@ class FirstDay(Result):
 
 def resolve(pipeline: Pipeline, store: Store, day: date | None = None) -> ResolvedPipeline:
     """The pipeline with its features, classes and column types filled in."""
-    path = _path(pipeline, "columns", _DECIDING)
+    # The columns that a cost reads need types, as those of any other expression do.
+    costs = {"decision"} if pipeline.decision.cost_expressions else set()
+    path = _path(pipeline, "columns", _DECIDING | costs)
     if not (inferred := store.find(path, Inferred)):
         inferred = _infer(pipeline, _newest_settings(store), day)
         if not store.create(path, inferred):

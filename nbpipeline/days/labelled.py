@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from nbpipeline.checks.results import Finding
 from nbpipeline.config import ResolvedPipeline
+from nbpipeline.config.extras import COST
 from nbpipeline.core.numeric.folds import hash_folds
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.numeric.overlap import overlapped
@@ -107,7 +108,10 @@ class LabelledDay:
             drawn = row_keys(rows.select([KEY, ROW])) / 2.0**64 <= share
             seen = self.features.as_seen_by(model, rows.filter(drawn), index)
             added = {LABEL: labels.filter(drawn), WEIGHT: (weights / share)[drawn]}
-            tables.append(pa.table({name: seen[name] for name in model.features} | added))
+            costs = (COST + error for error in model.decision.cost_expressions)
+            tables.append(
+                pa.table({name: seen[name] for name in (*model.features, *costs)} | added)
+            )
         table = pa.concat_tables(tables).combine_chunks()
         return WeightedSample(table, table[LABEL].combine_chunks(), table[WEIGHT].to_numpy())
 

@@ -1,11 +1,14 @@
 """How a day's published scores did, now that its labels are known."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from nbpipeline.config import ResolvedPipeline
+from nbpipeline.core.model import Model
+from nbpipeline.core.results import Quality
+from nbpipeline.core.settings import Decision
 from nbpipeline.core.summary import WeightedSample
 from nbpipeline.days import summaries
 from nbpipeline.days.labelled import FOLDS, LabelledDay
@@ -25,11 +28,38 @@ def held_out_samples(
 
     They come from a dated day as a whole, and from a snapshot's first fold.
     """
-    if all(space.pipeline.reads_alike(model, model.features) for model in trained):
+    # A summary's sample holds the file's features, and no costs.
+    if all(
+        space.pipeline.reads_alike(model, model.features) and not model.decision.cost_expressions
+        for model in trained
+    ):
         sample = summaries.merged(space.store, [day.summaries[0] for day in days]).sample
         return [sample] * len(trained)
     labelled = [LabelledDay.ingested(space, ingested, day.day) for day in days]
     return [_joined([day.test_rows(model) for day in labelled]) for model in trained]
+
+
+def held_out_quality(
+    space: Workspace,
+    ingested: Ingested,
+    days: Sequence[TrainingDay],
+    tests: Sequence[tuple[Model, WeightedSample]],
+    class_rows: Mapping[str, float],
+) -> Quality:
+    """A candidate's quality on `tests`, whose samples come from the summaries of these days."""
+    pipeline, decision = space.pipeline, space.pipeline.decision
+    span = len(days) if pipeline.dated else 1 / FOLDS
+    if not decision.cost_expressions:
+        return evaluate(tests, class_rows, decision, span)
+    # Only the predictions depend on the costs, for which the stored rows must be read.
+    quality = evaluate(tests, class_rows, Decision(), span)
+    (sample,) = held_out_samples(space, ingested, days, [pipeline])
+    costed = evaluate([(tests[0][0], sample)], class_rows, decision, span)
+    if costed.classes != quality.classes or not all(costed.class_rows):
+        return costed
+    scale = np.divide(quality.class_rows, costed.class_rows)[:, None]
+    confusion = tuple(map(tuple, np.multiply(costed.confusion, scale).tolist()))
+    return quality.model_copy(update={"confusion": confusion})
 
 
 def assess(space: Workspace, ingested: Ingested, day: TrainingDay) -> DayQuality | None:

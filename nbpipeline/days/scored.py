@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbpipeline.config.extras import CARRIED
 from nbpipeline.core.diagnostics.drift import DriftCounts, DriftReference
 from nbpipeline.core.diagnostics.estimation import QualityEstimator
 from nbpipeline.core.model import OddValueCounts, sum_odd_values
 from nbpipeline.core.numeric.arrays import Keys, Mask
 from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Drift, Result
-from nbpipeline.days.checked import CheckedDay, lacking, typed_part
+from nbpipeline.days.checked import CheckedDay, lacking, lacking_extras, typed_part
 from nbpipeline.days.joining import LabelJoin
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.scoring.scorer import REPETITIVE, Scorer
@@ -25,7 +26,7 @@ from nbpipeline.store import fingerprint, models
 from nbpipeline.store.records import Mode, ModelVersion, Publication, Revision
 from nbpipeline.store.revisions import LABELS, ROWS
 from nbpipeline.store.steps import code_fingerprint
-from nbpipeline.store.tables import get_table, put_stream, put_table
+from nbpipeline.store.tables import common_schema, get_table, put_stream, put_table
 
 # A year of records is read for one page, so each keeps only so many columns that did not alert.
 CALM_COLUMNS = 40
@@ -54,7 +55,10 @@ class ScoredDay:
         pipeline = self.space.pipeline
         inputs = self.revision.content, self._absent, self.space.checking, pipeline.reasons
         closed = pipeline.labels and not pipeline.dated and self.space.labels.revision(self._day)
-        return fingerprint(code_fingerprint(), self.model, inputs, closed and closed.content)
+        extras = pipeline.carry, pipeline.segments, self._absent_extras
+        return fingerprint(
+            code_fingerprint(), self.model, inputs, extras, closed and closed.content
+        )
 
     def shares(self) -> list[Callable[[], object]]:
         return [partial(self._keep_part, index) for index in self._rows.parts]
@@ -99,6 +103,7 @@ class ScoredDay:
             absent=self._absent,
             lowest_flagged=estimator.lowest_flagged,
             estimate=estimator.estimate() if self._version.calibrated else None,
+            absent_extras=self._absent_extras,
         )
 
     @property
@@ -124,6 +129,19 @@ class ScoredDay:
         return tuple(name for name in absent if name in trained.features)
 
     @cached_property
+    def _absent_extras(self) -> tuple[str, ...]:
+        trained = self.space.pipeline.as_trained(self._version.settings)
+        return tuple(lacking_extras(self.revision, trained))
+
+    @cached_property
+    def _carried_types(self) -> dict[str, pa.DataType]:
+        """One type for each carried column, though the day's files may disagree on it."""
+        names = [CARRIED + name for name in self.space.pipeline.carry]
+        parts = self._rows.parts if names and len(self._rows.parts) > 1 else ()
+        schema = common_schema(self._seen(index).select(names).schema for index in parts)
+        return dict(zip(schema.names, schema.types, strict=True))
+
+    @cached_property
     def _reference(self) -> DriftReference:
         return self.space.store.load(self._version.drift_reference, DriftReference.from_json)
 
@@ -131,6 +149,12 @@ class ScoredDay:
         return fingerprint(self.fingerprint, self._rows.fingerprint, index)
 
     def _features(self, index: int) -> pa.Table:
+        rows = self._seen(index)
+        for name, kind in self._carried_types.items():
+            rows = rows.set_column(rows.column_names.index(name), name, rows[name].cast(kind))
+        return rows
+
+    def _seen(self, index: int) -> pa.Table:
         return self._rows.as_seen_by(self._scorer.pipeline, self._rows.accepted(index), index)
 
     def _cases(self, index: int) -> pa.Table:

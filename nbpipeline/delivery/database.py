@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import sqlalchemy as sa
 
-from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.config.pipeline import SCORE_COLUMNS, Pipeline
 from nbpipeline.delivery.flat import flattened
 from nbpipeline.delivery.quoting import table_name, table_parts
 from nbpipeline.errors import ConfigError
@@ -21,8 +21,6 @@ from nbpipeline.sources import database
 
 _SQLITE_WAIT_MILLISECONDS = 600_000
 _INSERTED_ROWS = 50_000
-# Scores gain such a column when a model learns a new class.
-_CLASS_COLUMN = "probability_"
 _MARK = "nb_scores_of_"
 
 
@@ -72,7 +70,7 @@ def _sql_type(stored: pa.DataType) -> sa.types.TypeEngine[Any]:
     ):
         if matches(stored):
             return sql_type()
-    return sa.Text()
+    return sa.DateTime(timezone=bool(stored.tz)) if pa.types.is_timestamp(stored) else sa.Text()
 
 
 def _take_turn(connection: sa.Connection, subject: str) -> None:
@@ -102,7 +100,9 @@ def _create_or_check(connection: sa.Connection, target: sa.Table) -> None:
         return
     present = {column["name"] for column in inspector.get_columns(target.name, target.schema)}
     absent = [column for column in target.columns if column.name not in present]
-    if foreign := [column.name for column in absent if not column.name.startswith(_CLASS_COLUMN)]:
+    # All scores have these. The other columns come with a new class, or an edit of the file.
+    always = (target.columns[0].name, *SCORE_COLUMNS)
+    if foreign := [column.name for column in absent if column.name in always]:
         raise ConfigError(
             f"output: the table {target.fullname} has no column {', '.join(foreign)}, so it was "
             "left as it is. Add the columns, or name a new table in output.table."
@@ -162,8 +162,8 @@ def _insert(connection: sa.Connection, target: sa.Table, table: pa.Table) -> Non
         if connection.dialect.name == "sqlite":
             # Tuples go straight to the driver, which is several times quicker. Its dates are text.
             columns = [
-                (column.cast(pa.string()) if pa.types.is_date(column.type) else column).to_pylist()
-                for column in batch.columns
+                (cells.cast(pa.string()) if pa.types.is_temporal(cells.type) else cells).to_pylist()
+                for cells in batch.columns
             ]
             insert = str(target.insert().compile(connection))
             connection.exec_driver_sql(insert, list(zip(*columns, strict=True)))

@@ -56,7 +56,10 @@ def recipe(given: Mapping[str, Any], columns: dict[str, Feature], classes: NDArr
 
 def decision(given: Mapping[str, Any] | None) -> Decision:
     with _explained("decision"):
-        return Decision.model_validate(given or {})
+        rule = Decision.model_validate(given or {})
+    if rule.cost_expressions:
+        raise ConfigError("decision.costs must be numbers here. Expressions need a pipeline file.")
+    return rule
 
 
 def _column(key: Any, names: list[str], parameter: str) -> str:

@@ -252,7 +252,7 @@ class Run:
         def fit_and_judge() -> Fitted:
             if transformed.obstacle:
                 return _not_trained(transformed.obstacle)
-            candidate = fit(space, request, validated, transformed, balanced)
+            candidate = fit(space, request, self._ingested, validated, transformed, balanced)
             if request.live:
                 return gate.decide(space, request, self._ingested, validated, candidate)
             reason = candidate.objection or "A backfill never moves the live model."

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from nbpipeline.core.diagnostics import metrics
 from nbpipeline.core.model import Model
-from nbpipeline.core.model.decision import decide
+from nbpipeline.core.model.decision import decide, expected_saving
+from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.results import Quality
 from nbpipeline.core.settings import Decision
 from nbpipeline.core.summary import WeightedSample
+from nbpipeline.scoring.extras import row_costs
 
 
 def evaluate(
@@ -32,8 +33,7 @@ def evaluate(
         own = model.probabilities(sample.table)
         probabilities.append(np.zeros((len(own), len(classes))))
         probabilities[-1][:, places] = own
-        rule = _for_sample(decision, model, own, sample.weights, days)
-        predicted.append(places[decide(model, own, rule)])
+        predicted.append(places[sample_predictions(model, own, sample, decision, days)])
     base_rates = np.array(list(class_rows.values()))
     return metrics.quality(
         classes,
@@ -46,15 +46,16 @@ def evaluate(
     )
 
 
-def _for_sample(
-    decision: Decision,
-    model: Model,
-    probabilities: NDArray[np.float64],
-    weights: NDArray[np.float64],
-    days: float,
-) -> Decision:
-    if decision.top_k is None or model.positive is None:
-        return decision
-    ranked = np.argsort(-probabilities[:, model.classes.index(model.positive)], kind="stable")
-    within = np.searchsorted(np.cumsum(weights[ranked]), decision.top_k * days, side="right")
-    return Decision(top_k=max(1, int(within)))
+def sample_predictions(
+    model: Model, probabilities: Floats, sample: WeightedSample, decision: Decision, days: float
+) -> Integers:
+    """The decision for a sample that stands for `days` days, with the capacity that is its due."""
+    costs = row_costs(decision, sample.table)
+    if decision.top_k is not None and model.positive is not None:
+        merit = probabilities[:, model.classes.index(model.positive)]
+        if decision.costs:
+            merit = np.nan_to_num(expected_saving(merit, decision, costs))
+        taken = np.cumsum(sample.weights[np.argsort(-merit, kind="stable")])
+        within = np.searchsorted(taken, decision.top_k * days, side="right")
+        decision = decision.model_copy(update={"top_k": max(1, int(within))})
+    return decide(model, probabilities, decision, costs)

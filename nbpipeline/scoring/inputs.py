@@ -11,6 +11,7 @@ from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.schema.names import Names
 from nbpipeline.sources.columns import ID, KEY, KNOWN, LABEL, PROBLEM, ROW, UNDATED, WEIGHT
 from nbpipeline.sources.conversion import ColumnRoles, typed_rows
+from nbpipeline.sources.extras import no_values
 from nbpipeline.sources.rows import Rows, StoredConventions
 from nbpipeline.sources.scope import Scope
 from nbpipeline.sources.source_cells import Cells
@@ -44,6 +45,8 @@ def typed(cells: Cells, pipeline: ResolvedPipeline, *, features: bool, labels: b
     modelled = pipeline.features if features else {}
     for name, feature in modelled.items():
         columns.setdefault(name, pa.nulls(count, _EMPTY[feature.type]))
+    for name, extra in pipeline.extra_columns.items() if features else ():
+        columns.setdefault(name, no_values(extra, count))
     if labels:
         columns[LABEL] = columns.get(LABEL, pa.nulls(count, pa.string())).cast(LEVELS)
         if pipeline.weight:

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from nbpipeline.config import ResolvedPipeline
+from nbpipeline.config.pipeline import EXPECTED_SAVING
 from nbpipeline.core.model import Model, Scores
-from nbpipeline.core.model.decision import decide
+from nbpipeline.core.model.decision import decide, expected_saving
 from nbpipeline.core.numeric.arrays import Floats, Integers
-from nbpipeline.core.settings import Decision
+from nbpipeline.scoring.extras import carried_columns, row_costs
 from nbpipeline.sources.columns import ID, LABEL, ROW
 
 # The columns that repeat a few values, which Parquet keeps as a dictionary.
@@ -27,7 +28,9 @@ class Scorer:
 
     def score(self, rows: pa.Table) -> tuple[pa.Table, Scores]:
         scores = self.model.score(rows, self.pipeline.reasons)
-        predicted = decide(self.model, scores.probabilities, self.pipeline.decision)
+        decision = self.pipeline.decision
+        costs = row_costs(decision, rows)
+        predicted = decide(self.model, scores.probabilities, decision, costs)
         name = self.pipeline.id if ID in rows.column_names else None
         columns = {
             name or "row": rows[ID if name else ROW],
@@ -38,7 +41,10 @@ class Scorer:
             "reasons": scores.reasons,
             "model": _repeating(np.zeros(len(rows), np.int32), (self.version,)),
         }
-        return pa.table(columns), scores
+        if decision.ranks_by_saving:
+            saving = expected_saving(scores.probability, decision, costs)
+            columns[EXPECTED_SAVING] = pa.array(saving, mask=np.isnan(saving))
+        return pa.table(columns | carried_columns(self.pipeline, rows)), scores
 
     def within_capacity(
         self, scored: Iterable[pa.Table], rows: Iterable[pa.Table]
@@ -47,16 +53,18 @@ class Scorer:
 
         A row with a `LABEL` is a closed case, which gets a place only if no case is open.
         """
-        if self.pipeline.decision.top_k is None:
+        decision = self.pipeline.decision
+        if decision.top_k is None:
             yield from scored
             return
-        batches = [(self.model.probabilities(batch), _closed(batch)) for batch in rows]
-        probabilities, closed = map(np.concatenate, zip(*batches, strict=True))
-        capacity = self.pipeline.decision.top_k
-        if self.model.positive is not None and not closed.all():
-            probabilities[closed, self.model.classes.index(self.model.positive)] = -1
-            capacity = min(capacity, int((~closed).sum()))
-        predicted = decide(self.model, probabilities, Decision(top_k=capacity))
+        batches = [
+            (self.model.probabilities(batch), _closed(batch), *row_costs(decision, batch).values())
+            for batch in rows
+        ]
+        probabilities, closed, *amounts = map(np.concatenate, zip(*batches, strict=True))
+        costs = dict(zip(decision.cost_expressions, amounts, strict=True))
+        eligible = None if closed.all() else ~closed
+        predicted = decide(self.model, probabilities, decision, costs, eligible)
         for batch in scored:
             own, predicted = predicted[: len(batch)], predicted[len(batch) :]
             yield batch.set_column(1, "prediction", _repeating(own, self.model.classes))

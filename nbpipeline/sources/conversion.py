@@ -11,6 +11,7 @@ from nbpipeline.core.settings import Kind
 from nbpipeline.schema.cells import as_category, as_id, as_text
 from nbpipeline.schema.labels import as_label
 from nbpipeline.sources.columns import FILTERED, ID, LABEL, PROBLEM, WEIGHT
+from nbpipeline.sources.extras import FoundColumn, extra_values, find_extras
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column, Scope, stored_in
@@ -26,6 +27,8 @@ class ColumnRoles:
     target: Column | None = None
     weight: Column | None = None
     filter: Column | None = None
+    # Those of the pipeline's `extra_columns` that the table has. They come with the features.
+    extras: dict[str, FoundColumn] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -46,6 +49,7 @@ class ColumnRoles:
             filter=scope.expression(pipeline.filter, "filter")
             if filter and pipeline.filter
             else None,
+            extras=find_extras(pipeline, scope) if features else {},
         )
 
     @classmethod
@@ -67,6 +71,7 @@ class ColumnRoles:
             target=column(pipeline.target if labels else None, "target"),
             weight=column(pipeline.weight if labels else None, "weight"),
             filter=column(pipeline.filter, "filter"),
+            extras=find_extras(pipeline, scope) if features else {},
         )
 
     @property
@@ -76,8 +81,12 @@ class ColumnRoles:
         return [*(column for column, _ in self.features.values()), *labels]
 
     @property
+    def extra_columns(self) -> list[Column]:
+        return [found.column for found in self.extras.values()]
+
+    @property
     def columns(self) -> list[Column]:
-        return [*self.values, *filter(None, (self.id, self.time, self.filter))]
+        return [*self.values, *self.extra_columns, *filter(None, (self.id, self.time, self.filter))]
 
     @property
     def repetitive(self) -> list[str]:
@@ -112,6 +121,7 @@ def typed_rows(rows: Rows, roles: ColumnRoles, classes: tuple[str, ...]) -> pa.T
         columns[LABEL] = as_label(rows.cells(roles.target), classes, rows.missing)
     if roles.weight:
         columns[WEIGHT] = rows.numbers(roles.weight)
+    columns |= {name: extra_values(rows, found) for name, found in roles.extras.items()}
     return pa.table({**columns, FILTERED: filtered, PROBLEM: rows.problems})
 
 

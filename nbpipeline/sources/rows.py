@@ -173,12 +173,12 @@ class Rows:
 
     def truths(self, column: Column) -> pa.Array:
         """A condition's value for each row."""
-        values = self._typed(column)
+        values = self.typed(column)
         if values.type not in (pa.bool_(), pa.null()):
             raise ConfigError(f"{_name(column)} must be true or false for each row, as in a > 0.")
         return values.cast(pa.bool_())
 
-    def _typed(self, column: Column) -> pa.Array:
+    def typed(self, column: Column) -> pa.Array:
         """The column as an expression sees it."""
         cells = self.cells(column)
         if isinstance(column, Computed):
@@ -210,7 +210,7 @@ class Rows:
     def _compute(self, column: Computed) -> pa.Array:
         from nbpipeline.sources.sql import evaluate
 
-        inputs = {name: self._typed(each) for name, each in column.inputs}
+        inputs = {name: self.typed(each) for name, each in column.inputs}
         table = pa.table(inputs or {"nothing": pa.nulls(len(self))})
         values, failed = evaluate(column.expression, column.key, table, self._zone)
         self._add(failed, lambda _: f"{column.key}: {column.expression} fails on this row")

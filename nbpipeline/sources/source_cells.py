@@ -70,9 +70,8 @@ class _TableReader:
         roles = roles_in(table, features=selection.features, labels=selection.labels)
         self._roles = roles
         self._required = _source_columns([*roles.values, *filter(None, [roles.filter])])
-        self._optional = [
-            name for name in _optional_columns(table, selection) if name not in self._required
-        ]
+        optional = _optional_columns(table, selection, roles)
+        self._optional = [name for name in optional if name not in self._required]
         self._known_at = None
         if pipeline.labels and table.origin.source is pipeline.labels and pipeline.labels.known_at:
             self._known_at = table.scope.column(pipeline.labels.known_at, "labels.known_at")
@@ -143,12 +142,13 @@ def _source_columns(columns: Collection[Column]) -> list[str]:
     return list(dict.fromkeys(name for column in columns for name in stored_in(column)))
 
 
-def _optional_columns(table: OpenTable, selection: Selection) -> list[str]:
+def _optional_columns(table: OpenTable, selection: Selection, roles: ColumnRoles) -> list[str]:
     names = table.scope.names
     columns: list[Column] = [found for name in selection.columns if (found := names.find(name))]
     if model := selection.model:
-        columns += ColumnRoles.available(model, Scope(names, model.derive), True, False).values
-    return _source_columns(columns)
+        own = ColumnRoles.available(model, Scope(names, model.derive), True, False)
+        columns += [*own.values, *own.extra_columns]
+    return _source_columns([*columns, *roles.extra_columns])
 
 
 def _time_in_query(table: OpenTable) -> Column | None:

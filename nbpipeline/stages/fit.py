@@ -13,13 +13,13 @@ from nbpipeline.core.results import Quality
 from nbpipeline.core.summary import Summary, WeightedSample
 from nbpipeline.days import window
 from nbpipeline.days.labelled import FOLDS
+from nbpipeline.days.quality import held_out_quality
 from nbpipeline.days.request import RunRequest
 from nbpipeline.days.summaries import merged, merged_days
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
-from nbpipeline.scoring.evaluation import evaluate
 from nbpipeline.store import fingerprint, ledger, models
-from nbpipeline.store.records import Balanced, ModelVersion, Transformed, Validated
+from nbpipeline.store.records import Balanced, Ingested, ModelVersion, Transformed, Validated
 from nbpipeline.store.steps import code_fingerprint
 
 # This many of the newest days show the drift measure how much each column ordinarily swings.
@@ -29,13 +29,14 @@ SWING_DAYS = 7
 def fit(
     space: Workspace,
     request: RunRequest,
+    ingested: Ingested,
     validated: Validated,
     transformed: Transformed,
     balanced: Balanced,
 ) -> ModelVersion:
     """The day's model version. It is the live one if that learnt the same from the same rows."""
     pipeline, store = space.pipeline, space.store
-    own = pipeline.definition(pipeline.features), pipeline.decision, pipeline.classes
+    own = pipeline.definition(pipeline.features), pipeline.decision_definition(), pipeline.classes
     inputs = fingerprint(code_fingerprint(), balanced.fingerprint, own, pipeline.gate.confidence)
     name = f"{request.day}-{inputs[:8]}"
     live = ledger.live(store) if request.live else None
@@ -44,7 +45,7 @@ def fit(
     path = models.path(name)
     stored = store.find(path, ModelVersion)
     if not (stored and all(map(store.files.size, stored.files))):
-        version = _train(space, request.day, name, validated, transformed, balanced)
+        version = _train(space, request.day, name, ingested, validated, transformed, balanced)
         if not store.create(path, version) and not store.find(path, ModelVersion):
             store.write(path, version)
     return models.version(store, name)
@@ -54,6 +55,7 @@ def _train(
     space: Workspace,
     day: date,
     name: str,
+    ingested: Ingested,
     validated: Validated,
     transformed: Transformed,
     balanced: Balanced,
@@ -66,12 +68,12 @@ def _train(
 
     if pipeline.dated:
         held_out = [one for one in days if one.day in transformed.held_out_days]
-        tests, tested_days = [(model, merged_days(store, held_out).sample)], float(len(held_out))
+        tests = [(model, merged_days(store, held_out).sample)]
         recent = [one for one in days if one.class_rows][-SWING_DAYS:]
     else:
-        tests, tested_days, recent = _fold_tests(space, days[0].summaries), 1 / FOLDS, []
+        held_out, tests, recent = list(days), _fold_tests(space, days[0].summaries), []
     reference = DriftReference.of(summary, model, [merged(store, one.summaries) for one in recent])
-    quality = evaluate(tests, summary.class_rows, pipeline.decision, tested_days)
+    quality = held_out_quality(space, ingested, held_out, tests, summary.class_rows)
 
     def put(data: bytes) -> str:
         return store.put(day, data, "json")

@@ -66,7 +66,7 @@ def _feeds(space: Workspace, request: RunRequest) -> tuple[Feed, Feed]:
     model = None
     if version:
         model = space.pipeline.as_trained(models.version(space.store, version).settings)
-        model = None if space.pipeline.reads_alike(model, model.features) else model
+        model = None if space.pipeline.scores_alike(model) else model
     given = space, request.day, request.attempt, model
     return Feed.of_rows(*given), Feed.of_labels(*given)
 

@@ -272,6 +272,8 @@ class Publication(Result):
     lowest_flagged: float | None = None
     # None unless the model claims calibrated probabilities.
     estimate: QualityEstimate | None = None
+    # The same for segments, carried columns and costs, each with the key that names it.
+    absent_extras: tuple[str, ...] = ()
 
 
 class Scored(Result):

@@ -47,6 +47,30 @@ def put_stream(
     return store.put_file(day, write)
 
 
+def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """Every column of any of them. One that is numbers here and text there becomes text."""
+    fields: dict[str, list[pa.Schema]] = {}
+    for field in chain.from_iterable(schemas):
+        fields.setdefault(field.name, []).append(pa.schema([field]))
+
+    def common(versions: list[pa.Schema]) -> pa.DataType:
+        try:
+            return pa.unify_schemas(versions, promote_options="permissive").types[0]
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            return pa.string()
+
+    return pa.schema({name: common(versions) for name, versions in fields.items()})
+
+
+def published_schema(store: Store, published: Publication) -> pa.Schema:
+    """The columns that `published_scores` gives."""
+    if not store.intact(published.file):
+        raise store.damaged(scores_path(published.day))
+    with store.files.open(published.file) as source:
+        schema = pq.ParquetFile(source, pre_buffer=False).schema_arrow
+    return schema.insert(1, pa.field("day", pa.date32()))
+
+
 def published_scores(store: Store, published: Publication) -> Iterator[pa.Table]:
     """A day's scores in batches, with the `day` that their folder's name gives other readers."""
     if not store.intact(published.file):

@@ -26,7 +26,7 @@ def load(tmp_path, text, encoding="utf-8"):
         (MINIMAL + "window: 7d", "window needs days"),
         (MINIMAL + "shards: 0", "shards: should be greater than or equal to 1, not 0"),
         (MINIMAL + "balance: none", "balance holds keys of its own: method"),
-        (MINIMAL + "decision: {top_k: 5, threshold: 0.2}", "one of threshold"),
+        (MINIMAL + "decision: {top_k: 5, threshold: 0.2}", "Give threshold alone"),
         (MINIMAL + "features: {left: category}", "cannot be one of the features"),
         (MINIMAL + "target: again", "line 4: .*'target' is given twice"),
         (MINIMAL + "store: s3://key:secret@bucket", "through the environment"),

@@ -1,9 +1,9 @@
 """The whole query: inputs, class scores, and the scores' columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.config.pipeline import EXPECTED_SAVING, Pipeline
 from nbpipeline.core.model import Model
 from nbpipeline.core.model.terms.axes import Levels
 from nbpipeline.core.model.terms.table import TableTerm
@@ -31,11 +31,15 @@ def export_sql(model: Model, pipeline: Pipeline, dialect: str, table: str) -> st
     log_odds = _log_odds(layers, model, scores)
     probability = layers.name("probability")
     layers.add({probability: f"1 / (1 + {_exp(f'-({log_odds})')})"})
+    decision = pipeline.decision
+    merit = _expected_saving(decision, probability, inputs.costs) if decision.costs else probability
     columns = {
-        "prediction": _prediction(layers.dialect, model, pipeline.decision, scores, probability),
+        "prediction": _prediction(layers.dialect, model, decision, scores, merit),
         "probability": probability,
         **_class_probabilities(layers, model, pipeline.classes or model.classes, scores),
         "log_odds": log_odds,
+        **({EXPECTED_SAVING: merit} if decision.ranks_by_saving else {}),
+        **inputs.carried,
     }
     key = (
         f"{inputs.key} AS {identifier(pipeline.id)}"
@@ -130,31 +134,32 @@ def _class_probabilities(
     }
 
 
+def _expected_saving(decision: Decision, probability: str, costs: Mapping[str, str]) -> str:
+    assert decision.costs
+    false_positive, false_negative = (
+        costs[error] if isinstance(cost, str) else number(cost) for error, cost in decision.costs
+    )
+    return f"{probability} * {false_negative} - (1 - {probability}) * {false_positive}"
+
+
 def _prediction(
-    dialect: Dialect, model: Model, decision: Decision, scores: list[str], probability: str
+    dialect: Dialect, model: Model, decision: Decision, scores: list[str], merit: str
 ) -> str:
-    """`core.decision.decide`, in SQL."""
-    ruled = decision != Decision()
-    if ruled and model.positive is None:
-        raise ConfigError("The model cannot be exported: decision needs a class in positive.")
-    balanced = {
-        dialect.text(label): score
-        for label, score in zip(model.classes, _balanced(model, scores), strict=True)
-        if not (ruled and label == model.positive)
-    }
-    likeliest = next(iter(balanced))
-    if len(balanced) > 1:
-        likeliest = _first_largest(list(balanced.values()), list(balanced))
-    if model.positive is None or not ruled:
+    """`core.model.decision.decide`, in SQL. `merit` is the expected saving or the probability."""
+    balanced = dict(zip(map(dialect.text, model.classes), _balanced(model, scores), strict=True))
+    likeliest = _first_largest(list(balanced.values()), list(balanced))
+    if decision == Decision():
         return likeliest
-    flagged = _flagged(decision, probability)
-    return f"CASE WHEN {flagged} THEN {dialect.text(model.positive)} ELSE {likeliest} END"
-
-
-def _flagged(decision: Decision, probability: str) -> str:
+    if model.positive is None:
+        raise ConfigError("The model cannot be exported: decision needs a class in positive.")
+    positive = dialect.text(model.positive)
+    del balanced[positive]
+    other = next(iter(balanced))
+    if len(balanced) > 1:
+        other = _first_largest(list(balanced.values()), list(balanced))
+    if decision.cost_expressions:
+        merit = f"COALESCE({merit}, CASE WHEN {likeliest} = {positive} THEN 0 ELSE -1 END)"
+    flagged = f"{merit} >= {number(decision.threshold or 0)}"
     if decision.top_k is not None:
-        return f"row_number() OVER (ORDER BY {probability} DESC) <= {decision.top_k}"
-    if costs := decision.costs:
-        threshold = costs.false_positive / (costs.false_positive + costs.false_negative)
-        return f"{probability} >= {number(threshold)}"
-    return f"{probability} >= {number(decision.threshold or 0)}"
+        flagged += f" AND row_number() OVER (ORDER BY {merit} DESC) <= {decision.top_k}"
+    return f"CASE WHEN {flagged} THEN {positive} ELSE {other} END"

@@ -24,6 +24,9 @@ class Inputs(NamedTuple):
     # The key is the id. If there is no id, it is the whole stored row.
     key: str
     features: dict[str, str]
+    # The carried columns by their names, and the costs that are expressions by their errors.
+    carried: dict[str, str]
+    costs: dict[str, str]
 
 
 def read_inputs(
@@ -34,19 +37,30 @@ def read_inputs(
     features = {name: scope.column(name, "a feature") for name in levels}
     id = scope.column(pipeline.id, "the id") if pipeline.id else None
     condition = scope.expression(pipeline.filter, "filter") if pipeline.filter else None
-    wanted = [column for column in (id, condition, *features.values()) if column]
+    # Without an id the whole stored row is given, so only derived columns need carrying.
+    carry = {name: scope.column(name, "named in carry") for name in pipeline.carry}
+    carry = {name: column for name, column in carry.items() if id or isinstance(column, Computed)}
+    costs = {
+        error: scope.expression(text, f"decision.costs.{error}")
+        for error, text in pipeline.decision.cost_expressions.items()
+    }
+    named = (id, condition, *features.values(), *carry.values(), *costs.values())
+    wanted = [column for column in named if column]
     columns = _Columns(layers, pipeline, wanted, whole_row=id is None)
     if condition:
         layers.add({}, where=columns.typed(condition).sql)
 
     key = columns.raw(id).sql if id else columns.row
+    carried = {name: columns.raw(column).sql for name, column in carry.items()}
+    amounts = {error: columns.finite_number(column) for error, column in costs.items()}
+    layers.pin([*carried.values(), *amounts.values()])
     raw = {name: columns.raw(column) for name, column in features.items()}
     read = {name: layers.name("cell") for name in features}
     layers.keep([key], {read[name]: columns.feature(raw[name], levels[name]) for name in read})
     clean = {name: layers.name("value") for name in features}
     tidy = {name: cells.finite if levels[name] is None else cells.tidy_level for name in features}
     layers.keep([key], {clean[name]: tidy[name](read[name]) for name in features})
-    return Inputs(key, clean)
+    return Inputs(key, clean, carried, amounts)
 
 
 class _Columns:
@@ -90,6 +104,13 @@ class _Columns:
             f"CAST({raw.sql} AS INTEGER)" if raw.kind == "boolean" else raw.sql
         )
 
+    def finite_number(self, column: Column) -> str:
+        """Adds the column as a number that is null unless it is finite, and returns its name."""
+        read, clean = self._layers.name("cell"), self._layers.name("value")
+        self._layers.add({read: self.feature(self.raw(column), None)})
+        self._layers.add({clean: cells.finite(read)}, drop=[read])
+        return clean
+
     def _computed(self, column: Computed) -> Typed:
         inputs = {name.lower(): self.typed(each) for name, each in column.inputs}
         bound = {identifier(name): typed.sql for name, typed in inputs.items()}
@@ -119,10 +140,11 @@ def _stored_names(pipeline: Pipeline) -> list[str]:
     """The stored columns that the pipeline names; the table itself is not at hand."""
     names = {loose(name): name for name in pipeline.source.types}
     derived = set(map(loose, pipeline.derive))
-    for name in (*(pipeline.features or ()), pipeline.id):
+    for name in (*(pipeline.features or ()), pipeline.id, *pipeline.carry):
         if name and loose(name) not in derived:
             names.setdefault(loose(name), name)
-    for text in (*pipeline.derive.values(), pipeline.filter):
+    costs = pipeline.decision.cost_expressions.values()
+    for text in (*pipeline.derive.values(), pipeline.filter, *costs):
         if text and loose(text) not in derived and loose(text) not in names:
             for name in _unlisted(text, names.keys() | derived):
                 names[loose(name)] = name

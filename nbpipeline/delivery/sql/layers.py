@@ -17,6 +17,7 @@ class Layers:
         self._from = f"{table} AS {SOURCE}"
         self._columns: list[str] = []
         self._numbers = count(1)
+        self._pinned: set[str] = set()
 
     def name(self, hint: str) -> str:
         return f"__{hint}{next(self._numbers)}"
@@ -33,8 +34,12 @@ class Layers:
         self._columns = [*carried, *columns]
 
     def keep(self, names: Iterable[str], columns: Mapping[str, str]) -> None:
-        """Computes `columns`, and carries along only `names`."""
-        self.add(columns, drop=set(self._columns).difference(names))
+        """Computes `columns`, and carries along only `names` and the pinned columns."""
+        self.add(columns, drop=set(self._columns).difference(names, self._pinned))
+
+    def pin(self, names: Iterable[str]) -> None:
+        """These columns reach the outermost query, whatever later steps keep."""
+        self._pinned.update(names)
 
     def select(self, columns: list[str]) -> str:
         if len(columns) > self.dialect.most_columns:

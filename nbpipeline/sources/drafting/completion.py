@@ -27,6 +27,7 @@ from nbpipeline.sources.drafting.classes import (
 )
 from nbpipeline.sources.drafting.leaks import find_leaks, joined_labels
 from nbpipeline.sources.drafting.sample import SourceSample, take_sample
+from nbpipeline.sources.extras import find_extras
 from nbpipeline.sources.limits import MOST_CLASSES
 from nbpipeline.sources.reading import roles_in
 from nbpipeline.sources.rows import Conventions, Rows
@@ -52,6 +53,9 @@ class Survey:
         self._given, self._day = pipeline, day
 
     def completed(self) -> Pipeline:
+        # The sample of a source by day is its first days, which may predate a column.
+        if self._given.extra_columns and not self._given.source.by_day:
+            find_extras(self._given, self.sample.table.scope, required=True)
         features = self._given.features or {
             name: feature for name, feature in self._usable.items() if name not in self.leaks
         }
@@ -178,6 +182,9 @@ class Survey:
         }
         if pipeline.filter and pipeline.dated:
             early["The filter"] = scope.expression(pipeline.filter, "filter")
+        for error, text in pipeline.decision.cost_expressions.items():
+            if scope.computes(text):
+                early[f"The cost {error}"] = scope.expression(text, f"decision.costs.{error}")
         for what, column in early.items():
             if self._target_inputs and self._target_inputs <= set(map(loose, stored_in(column))):
                 raise ConfigError(
@@ -188,7 +195,8 @@ class Survey:
     @property
     def _computes(self) -> bool:
         pipeline = self._given
-        return bool(pipeline.derive or pipeline.filter) or looks_like_sql(pipeline.target)
+        costs = pipeline.decision.cost_expressions
+        return bool(pipeline.derive or pipeline.filter or costs) or looks_like_sql(pipeline.target)
 
     def _reads_target(self, column: Column) -> bool:
         return not self._target_inputs.isdisjoint(map(loose, stored_in(column)))
@@ -224,6 +232,8 @@ def _derived_in(sample: SourceSample) -> list[str]:
 def _typed(source: Source, sample: SourceSample, *, labels: bool) -> Source:
     columns = roles_in(sample.table, features=False, labels=labels).columns
     columns += [sample.table.scope.column(name, "derived") for name in _derived_in(sample)]
+    extras = find_extras(sample.table.pipeline, sample.table.scope)
+    columns += [found.column for found in extras.values()]
     computed = [column for column in columns if isinstance(column, Computed)]
     exact = {
         name
