@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from nbpipeline.cli import airflow, drafting, models, running, scores
+from nbpipeline.cli import airflow, comparing, drafting, models, running, scores
 from nbpipeline.errors import PipelineError
 
 app = typer.Typer(
@@ -21,7 +21,8 @@ app = typer.Typer(
 for command in (
     *(airflow.demo, drafting.init, running.run, airflow.up, running.backfill, running.restate),
     *(scores.score, scores.scores, scores.explain, scores.report),
-    *(models.models, models.promote, models.rollback, models.compare, models.export, models.prune),
+    *(models.models, models.promote, models.rollback, comparing.compare),
+    *(models.export, models.prune),
 ):
     app.command()(command)
 

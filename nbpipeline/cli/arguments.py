@@ -43,11 +43,11 @@ def opened(file: Path, out: Path | None = None) -> tuple["Pipeline", "Store"]:
 
     pipeline = load_pipeline(file)
     if out:
-        _spare_inputs(pipeline, out)
+        spare_inputs(pipeline, out)
     return pipeline, Store.open(pipeline)
 
 
-def _spare_inputs(pipeline: "Pipeline", out: Path) -> None:
+def spare_inputs(pipeline: "Pipeline", out: Path) -> None:
     """Refuses to write over the pipeline file or its data, or where it would pass for its data."""
     from nbpipeline.errors import ConfigError
     from nbpipeline.sources.files import would_find

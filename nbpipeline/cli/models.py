@@ -1,4 +1,4 @@
-"""The commands that list, change, compare, export and prune models."""
+"""The commands that list, change, export and prune models."""
 
 import getpass
 import json
@@ -10,9 +10,6 @@ import typer
 
 from nbpipeline.cli.arguments import DryRun, File, day_option, now, opened, write_text
 from nbpipeline.errors import NoModelError
-
-# Enough to rank the methods, and few enough for 35 fits to take seconds.
-COMPARED_ROWS = 200_000
 
 
 def models(
@@ -115,39 +112,6 @@ def rollback(
         return
     version = promotion.roll_back(store, day=day, now=now(), by=user)
     say(f"{version} is live from {day}, and stays until: nbpipeline rollback {file} --lift")
-
-
-def compare(file: File) -> None:
-    """Cross-validate the five families, the textbook model and the default on your data."""
-    from nbpipeline.cli.running import newest_day
-    from nbpipeline.cli.terminal import errors, figure, say, table
-    from nbpipeline.estimators.compare import compare as cross_validate
-    from nbpipeline.lifecycle.on_demand import labelled_rows
-    from nbpipeline.lifecycle.running import start
-    from nbpipeline.sources.columns import DAY, LABEL, WEIGHT
-
-    pipeline, store = opened(file)
-    run = start(pipeline, newest_day(pipeline, store), now=now())
-    with errors.status("Comparing"):
-        rows = labelled_rows(run.space, run.request, COMPARED_ROWS)
-        order = rows[DAY].to_numpy() if pipeline.dated else None
-        weights = rows[WEIGHT].to_numpy() if pipeline.weight else None
-        recipe = run.space.pipeline.recipe
-        results = cross_validate(rows, rows[LABEL], recipe, order, weights=weights)
-    say(f"{len(rows):,} rows, in {'time-ordered' if pipeline.dated else 'shuffled'} folds", "bold")
-    table(
-        ("Method", "ROC AUC", "Log loss", "Accuracy", ""),
-        [
-            (
-                one.method,
-                figure(one.auc),
-                figure(one.log_loss),
-                figure(one.accuracy),
-                one.note or "",
-            )
-            for one in results
-        ],
-    )
 
 
 def export(

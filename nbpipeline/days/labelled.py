@@ -85,11 +85,14 @@ class LabelledDay:
             return []
         return [partial(self._keep_part, index) for index in self.features.parts]
 
+    def with_labels(self, index: int) -> pa.Table:
+        """All accepted rows of one part. The `LABEL` of an unlabelled one is null."""
+        rows = self.features.accepted(index)
+        return self._join.joined(rows, index) if self._join else rows
+
     def table(self, index: int) -> pa.Table:
         """The rows of one part that a model learns from."""
-        rows = self.features.accepted(index)
-        if self._join:
-            rows = self._join.joined(rows, index)
+        rows = self.with_labels(index)
         return rows.filter(rows[LABEL].is_valid()) if rows[LABEL].null_count else rows
 
     def test_rows(self, model: ResolvedPipeline) -> WeightedSample:
@@ -197,7 +200,7 @@ class LabelledDay:
             return [Summary.from_parquet(store.get(f)) for f in done.summaries], done.class_rows
         rows = self.table(index)
         counts = pc.value_counts(rows[LABEL]).to_pylist()
-        folds = [self._summary_of(fold) for fold in self._folds(rows)]
+        folds = [self.summary_of(fold) for fold in self._folds(rows)]
         return folds, {count["values"]: count["counts"] for count in counts}
 
     def _keep_part(self, index: int) -> None:
@@ -210,7 +213,7 @@ class LabelledDay:
         files = tuple(summaries.put(self.space.store, self.day, fold) for fold in folds)
         return SummarisedPart(summaries=files, class_rows=dict(sorted(class_rows.items())))
 
-    def _summary_of(self, rows: pa.Table) -> Summary:
+    def summary_of(self, rows: pa.Table) -> Summary:
         pipeline = self.space.pipeline
         keys = rows[KEY].to_numpy() if pipeline.id else None
         weights = rows[WEIGHT].to_numpy() if WEIGHT in rows.column_names else None

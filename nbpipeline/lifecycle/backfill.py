@@ -10,10 +10,11 @@ from nbpipeline.config.calendar import days_from
 from nbpipeline.days.catching_up import catch_up
 from nbpipeline.days.feeds import Feed
 from nbpipeline.days.quality import assess
-from nbpipeline.errors import ConfigError, DataError, NoRowsError
+from nbpipeline.days.workspace import Workspace
+from nbpipeline.errors import ConfigError, DataError, NoModelError, NoRowsError
 from nbpipeline.lifecycle.running import start
 from nbpipeline.stages.validate import validate
-from nbpipeline.store import history, models
+from nbpipeline.store import Store, history, models
 from nbpipeline.store.records import DayQuality, Ingested
 
 LONGEST = 36_500
@@ -45,9 +46,12 @@ class Backfill:
         now: datetime,
         version: str | None = None,
         overwrite: bool = False,
+        store: Store | None = None,
     ) -> None:
         self.days = days
-        self._run = start(pipeline, max(days), now=now, backfill=True, overwrite=overwrite)
+        self._run = start(
+            pipeline, max(days), now=now, backfill=True, overwrite=overwrite, store=store
+        )
         self.store = self._run.store
         self._request = replace(
             self._run.request,
@@ -59,6 +63,10 @@ class Backfill:
         self._mature = [
             day for day in days if day <= calendar.last_mature(calendar.last_ended(now))
         ]
+
+    @property
+    def space(self) -> Workspace:
+        return self._run.space
 
     def plan(self) -> dict[date, str]:
         """What would happen to each day. It reads no data and writes nothing."""
@@ -85,6 +93,18 @@ class Backfill:
         """How the scores did, on those of the days whose labels are mature by now."""
         return self._run.with_repairs(lambda _: self._quality())
 
+    def mature_days(self) -> Ingested:
+        """The rows and the newest labels of those days whose labels are final by now."""
+        return self._read(self._mature, [])
+
+    def model_for(self, day: date) -> str:
+        """Trains the model that a replay of the day would score with, and publishes nothing."""
+        run = self._run.replay(replace(self._request, day=day))
+        run.stage("validate")
+        if not (version := run.scoring_version()):
+            raise NoModelError(run.candidate_of(day).reason)
+        return version
+
     def _read(self, labelled: list[date], scored: list[date]) -> Ingested:
         space, last = self._run.space, self._request.day
         joined = labelled if space.pipeline.id else []
@@ -96,7 +116,7 @@ class Backfill:
         space = self._run.space
         if not space.pipeline.dated:
             return [one for one in history.qualities(self.store) if one.day in self.days]
-        ingested = self._read(self._mature, [])
+        ingested = self.mature_days()
         window = validate(space, replace(self._request, scores=False), ingested).window
         return [quality for day in window if (quality := assess(space, ingested, day))]
 

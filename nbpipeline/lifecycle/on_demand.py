@@ -1,5 +1,7 @@
 """Work outside the nightly run: the live model as a scorer, and rows to compare methods on."""
 
+from datetime import date
+
 import pyarrow as pa
 
 from nbpipeline.config import Pipeline, ResolvedPipeline
@@ -48,11 +50,15 @@ def _labelled_days(space: Workspace, request: RunRequest) -> list[LabelledDay]:
     if space.pipeline.dated:
         training = RunRequest(day, "backfill", request.now, scores=False)
         return list(labelled_days(space, ingest(space, training)))
-    # The snapshot is read and not committed, since that would make its published scores stale.
+    return [snapshot] if (snapshot := current_snapshot(space, day)) else []
+
+
+def current_snapshot(space: Workspace, day: date) -> LabelledDay | None:
+    """The source as it is now. It is not committed, which would make the day's scores stale."""
     if not (rows := Feed.of_rows(space, day).read([day]).get(day)):
-        return []
+        return None
     if not space.pipeline.labels:
-        return [LabelledDay(space, day, rows, None)]
+        return LabelledDay(space, day, rows, None)
     space.rows.assume(rows)
     labels = Feed.of_labels(space, day).read([day]).get(day)
-    return [LabelledDay(space, day, rows, labels)] if labels else []
+    return LabelledDay(space, day, rows, labels) if labels else None

@@ -53,11 +53,12 @@ def start(
     overwrite: bool = False,
     restate: bool = False,
     attempt: str = "",
+    store: Store | None = None,
 ) -> "Run":
     """A run of `day`. It is live unless it is a backfill or a newer day has had its live run."""
     if day > (latest := pipeline.calendar.last_runnable(now)):
         raise ConfigError(f"{day} has not ended in {pipeline.timezone}. Name {latest} or before.")
-    store = Store.open(pipeline)
+    store = store or Store.open(pipeline)
     live = not backfill and day >= (history.newest_live_day(store) or day)
     if attempt and not (live or backfill or history.published_live(store, day)):
         # A live run that a newer day overtook between two tasks is finished as it was begun.

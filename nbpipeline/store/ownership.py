@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from nbpipeline.config import Pipeline, load_pipeline
+from nbpipeline.config.source import Source
 from nbpipeline.core.results import Result
 from nbpipeline.errors import ConfigError
 from nbpipeline.store.checksums import fingerprint
@@ -39,13 +40,14 @@ class Owner(Result):
         if _place(owner.store_url) != _place(pipeline.store_url):
             return True
         # Airflow checks each commit out into a folder of its own, and the older ones stay.
-        return _data(owner) == _data(pipeline) and (same_name or dict(owner) == dict(pipeline))
+        same_data = data_of(owner, owner.source) == data_of(pipeline, pipeline.source)
+        return same_data and (same_name or dict(owner) == dict(pipeline))
 
 
 def _place(location: str) -> str:
     return location if "://" in location else str(Path(location).resolve())
 
 
-def _data(pipeline: Pipeline) -> tuple[str | None, ...]:
-    source = pipeline.source
+def data_of(pipeline: Pipeline, source: Source) -> tuple[str | None, ...]:
+    """Where one of the pipeline's sources lies."""
     return source.path and _place(pipeline.locate(source.path)), source.url, source.connection

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar, cast
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
 from nbpipeline.errors import ConfigError, DamagedFileError, StoreError
-from nbpipeline.store.backends import backend_at, reaching
+from nbpipeline.store.backends import Backend, backend_at, reaching
 from nbpipeline.store.checksums import checksum, file_checksum, verified, with_checksum
 from nbpipeline.store.ownership import OWNER, Owner
 from nbpipeline.store.steps import StepCache
@@ -32,9 +32,9 @@ def files_named_in(record: bytes) -> list[str]:
 
 
 class Store:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, files: Backend | None = None) -> None:
         self.url = url
-        self.files = backend_at(url)
+        self.files = files or backend_at(url)
         self.steps = StepCache(self)
         self._format = self._read_format()
         # Only what never changes is remembered: records by number, data files by content.
