@@ -79,8 +79,8 @@ def test_the_figures_are_those_of_two_backfills(tmp_path):
     assert (
         found.changed == sum(one.rows for one in found.changes) == (flagged[0] != flagged[1]).sum()
     )
-    raised = next(one for one in found.changes if one.candidate == "yes")
-    assert raised.right == (flagged[0] & ~flagged[1] & actual).sum()
+    cleared = next(one for one in found.changes if one.candidate == "no")
+    assert cleared.right == (flagged[1] & ~flagged[0] & ~actual).sum()
 
 
 def test_an_unedited_copy_does_not_differ(live):
