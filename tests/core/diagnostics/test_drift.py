@@ -253,3 +253,33 @@ def test_levels_too_many_to_count_are_not_drift_in_the_rows_that_were_learnt(com
     table = pa.table({"x": x, "card": pa.array(cards).cast(pa.string())})
     monitor = Monitor([(table, rng.random(len(x)) < 1 / (1 + np.exp(-log_odds)))])
     assert not monitor.alerts(table)
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(800, 300), (800, 700), (300, 60), (3000, 900)])
+def test_rare_levels_are_not_drift_in_the_training_rows_or_in_new_ones(rows, levels):
+    rng = np.random.default_rng(levels)
+
+    def one_day():
+        x, town = rng.standard_normal(rows), rng.integers(0, levels, rows)
+        log_odds = x + np.sin(town)
+        return pa.table({"x": x, "town": town.astype(str)}), rng.logistic(size=rows) < log_odds
+
+    first = one_day()
+    monitor = Monitor([first])
+    assert monitor.alerts(first[0]) == monitor.alerts(one_day()[0]) == {}
+
+
+@pytest.mark.parametrize("learnt_days", [2, 10, 31, 45])
+def test_a_calendar_column_without_signal_alerts_only_when_it_goes_missing(learnt_days):
+    rng = np.random.default_rng(learnt_days)
+
+    def one_day(number):
+        x = rng.standard_normal(500)
+        parts = {"weekday": str(number % 7), "month": str(number // 31), "day": float(number)}
+        table = pa.table({"x": x} | {name: [value] * 500 for name, value in parts.items()})
+        return table, rng.logistic(size=500) < 2 * x
+
+    monitor = Monitor([one_day(number) for number in range(learnt_days)], swings=True)
+    for number in range(learnt_days, learnt_days + 20):
+        assert monitor.alerts(today := one_day(number)[0]) == {}
+    assert "missing" in monitor.alerts(replaced(today, "day", [np.nan] * 500))["day"]

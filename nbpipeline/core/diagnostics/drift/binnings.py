@@ -23,6 +23,9 @@ UNSEEN, MISSING = -2, -1
 
 _BINS = 10
 _MOST_LEVELS = 200
+# A level that fewer of the rows have was met by luck. Naming it would make those very rows look
+# unlike the others, and they are among the rows that a first run scores.
+_FEWEST_LEVEL_ROWS = 4
 _OPENING_CHARACTERS = 2
 
 
@@ -93,7 +96,8 @@ class LevelBinning(Result):
         for level, count in zip(levels.to_pylist(), rows.tolist(), strict=True):
             if level is not None:
                 found[level] += count
-        ranked = sorted(found, key=lambda level: (-found[level], level))[:_MOST_LEVELS]
+        common = (level for level, count in found.items() if count >= _FEWEST_LEVEL_ROWS)
+        ranked = sorted(common, key=lambda level: (-found[level], level))[:_MOST_LEVELS]
         places, place, filled = [], 0, 0
         enough = found.total() / (2 * _BINS) if len(ranked) > _BINS else 0
         for level in ranked:

@@ -70,9 +70,12 @@ class ColumnMonitor(Result):
     weight: float
     # For each view, how far beyond chance an ordinary day lies from the training rows.
     swings: tuple[float, ...] = (0.0, 0.0)
+    # A column with one value a day, such as the month, is meant to bring new values. Unless the
+    # score leans on it, only its going missing is drift.
+    only_missing: bool = False
 
     def distances(self, now: BinCounts) -> Floats:
-        pairs = zip(self._training_views, _views(now), strict=True)
+        pairs = zip(self._training_views, _views(now, self.only_missing), strict=True)
         return np.array([np.abs(before - after).sum() / 2 for before, after in pairs])
 
     def chance(self, now: BinCounts, risk: float = 1) -> Floats:
@@ -117,7 +120,7 @@ class ColumnMonitor(Result):
 
     @cached_property
     def _training_views(self) -> tuple[Floats, Floats]:
-        return _views(self.training)
+        return _views(self.training, self.only_missing)
 
     @cached_property
     def _spreads(self) -> Floats:
@@ -150,6 +153,7 @@ class DriftReference(Result):
                 gauge=gauge,
                 training=gauge.tally(training[column]),
                 weight=weights.get(column, 0.0),
+                only_missing=weights.get(column, 0.0) < 1 and _one_value_a_day(column, tables[2:]),
             ).with_swings([gauge.tally(day[column]) for day in recent])
             for column, gauge in gauges
         )
@@ -175,13 +179,19 @@ class DriftReference(Result):
         return tuple(worst.values())
 
 
-def _views(tally: BinCounts) -> tuple[Floats, Floats]:
+def _one_value_a_day(column: str | None, days: Sequence[pa.Table]) -> bool:
+    return bool(column and days) and all(len(day[column].unique()) == 1 for day in days)
+
+
+def _views(tally: BinCounts, only_missing: bool) -> tuple[Floats, Floats]:
     """The shares of all bins, and of just familiar, unseen and missing values.
 
     The second view notices a broken feed in a column such as the weekday, whose familiar values
     swing all the way every day.
     """
     shares = tally.shares
+    if only_missing:
+        shares = np.array([1 - shares[MISSING], 0, shares[MISSING]])
     return shares, np.array([shares[:UNSEEN].sum(), shares[UNSEEN], shares[MISSING]])
 
 
