@@ -1,5 +1,6 @@
 """What the math reports, as plain data that is stored as JSON and shown on the pages."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -122,3 +123,77 @@ class Drift(Result):
     threshold: float
     alert: bool
     description: str
+
+
+class GroupVolume(Result):
+    """A group's scored rows. `flagged` is None if the model has no positive class."""
+
+    name: str
+    rows: int
+    flagged: int | None
+
+    @classmethod
+    def total(cls, name: str, parts: Sequence[Self]) -> Self:
+        flagged = [part.flagged for part in parts if part.flagged is not None]
+        return cls(
+            name=name,
+            rows=sum(part.rows for part in parts),
+            flagged=sum(flagged) if len(flagged) == len(parts) else None,
+        )
+
+
+class GroupOutcome(Result):
+    """A group's labelled rows. A hit is a row of the class that its probability is about.
+
+    Weights are scaled to add up to Kish's effective number of rows, `size`, so that the sums can
+    be treated as counts. Without weights they are counts.
+    """
+
+    name: str
+    rows: int
+    size: float
+    hits: float
+    # The sum of the probabilities.
+    expected: float
+    flagged: float
+    flagged_hits: float
+    # The AUC, and the one that right probabilities would give. Both are worth `auc_rows`, which is
+    # hits x others / (hits + others). They mean nothing where that is zero.
+    auc: float = 0.5
+    expected_auc: float = 0.5
+    auc_rows: float = 0.0
+
+    @classmethod
+    def total(cls, name: str, parts: Sequence[Self]) -> Self:
+        """AUCs are averaged by their worth, as in van Elteren's stratified test."""
+        summed = ("rows", "size", "hits", "expected", "flagged", "flagged_hits", "auc_rows")
+        fields = {key: sum(getattr(part, key) for part in parts) for key in summed}
+        for key in ("auc", "expected_auc") if fields["auc_rows"] else ():
+            fields[key] = sum(getattr(p, key) * p.auc_rows for p in parts) / fields["auc_rows"]
+        return cls(name=name, **fields)
+
+
+class Savings(Result):
+    """The money that a decision saved on labelled rows, against flagging none of them.
+
+    The rows with `unknown_costs` are in none of the other figures.
+    """
+
+    rows: float
+    unknown_costs: float
+    flagged: float
+    # The cost of a false negative, summed over all positive rows and over the flagged ones.
+    at_stake: float
+    prevented: float
+    # The cost of a false positive, summed over the other flagged rows.
+    wasted: float
+    # What the probabilities of the flagged rows promised to save.
+    expected: float
+
+    @classmethod
+    def total(cls, parts: Sequence[Self]) -> Self:
+        return cls(**{key: sum(getattr(part, key) for part in parts) for key in cls.model_fields})
+
+    @property
+    def saved(self) -> float:
+        return self.prevented - self.wasted

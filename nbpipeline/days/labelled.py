@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from nbpipeline.checks.results import Finding
 from nbpipeline.config import ResolvedPipeline
-from nbpipeline.config.extras import COST
 from nbpipeline.core.numeric.folds import hash_folds
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.numeric.overlap import overlapped
@@ -25,6 +24,7 @@ from nbpipeline.days.checked import CheckedDay
 from nbpipeline.days.joining import LabelJoin
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
+from nbpipeline.scoring.extras import measured_columns
 from nbpipeline.sources.columns import KEY, LABEL, ROW, WEIGHT
 from nbpipeline.store import fingerprint
 from nbpipeline.store.records import Ingested, Revision, TrainingDay
@@ -111,10 +111,8 @@ class LabelledDay:
             drawn = row_keys(rows.select([KEY, ROW])) / 2.0**64 <= share
             seen = self.features.as_seen_by(model, rows.filter(drawn), index)
             added = {LABEL: labels.filter(drawn), WEIGHT: (weights / share)[drawn]}
-            costs = (COST + error for error in model.decision.cost_expressions)
-            tables.append(
-                pa.table({name: seen[name] for name in (*model.features, *costs)} | added)
-            )
+            names = *model.features, *measured_columns(model)
+            tables.append(pa.table({name: seen[name] for name in names} | added))
         table = pa.concat_tables(tables).combine_chunks()
         return WeightedSample(table, table[LABEL].combine_chunks(), table[WEIGHT].to_numpy())
 

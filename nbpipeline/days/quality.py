@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from nbpipeline.config import ResolvedPipeline
+from nbpipeline.config.resolved import needed_by
 from nbpipeline.core.model import Model
 from nbpipeline.core.results import Quality
 from nbpipeline.core.settings import Decision
 from nbpipeline.core.summary import WeightedSample
 from nbpipeline.days import summaries
 from nbpipeline.days.labelled import FOLDS, LabelledDay
+from nbpipeline.days.outcomes import measure_outcomes
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.scoring.evaluation import evaluate
 from nbpipeline.store import fingerprint, history, models
@@ -70,7 +72,7 @@ def assess(space: Workspace, ingested: Ingested, day: TrainingDay) -> DayQuality
     store, pipeline = space.store, space.pipeline
     if not (day.class_rows and (published := history.publication(store, day.day))):
         return None
-    inputs = fingerprint(published.fingerprint, day.summaries)
+    inputs = fingerprint(published.fingerprint, day.summaries, _segments(pipeline))
     known = store.find(history.quality_path(day.day), DayQuality)
     version = models.version(store, published.model)
     if (known and known.fingerprint == inputs) or not day.class_rows.keys() & version.class_rows:
@@ -91,9 +93,15 @@ def assess(space: Workspace, ingested: Ingested, day: TrainingDay) -> DayQuality
         in_sample=pipeline.dated and day.day in version.learnt,
         held_out=not pipeline.dated,
         quality=quality,
+        **measure_outcomes(LabelledDay.ingested(space, ingested, day.day), published)._asdict(),
     )
     store.write(history.quality_path(day.day), assessed)
     return assessed
+
+
+def _segments(pipeline: ResolvedPipeline) -> object:
+    """All that decides which group a row is in."""
+    return pipeline.segments, needed_by(pipeline.derive, pipeline.segments)
 
 
 def _joined(samples: Sequence[WeightedSample]) -> WeightedSample:

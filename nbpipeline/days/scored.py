@@ -19,6 +19,7 @@ from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.days.checked import CheckedDay, lacking, lacking_extras, typed_part
 from nbpipeline.days.joining import LabelJoin
+from nbpipeline.days.workload import Workload, with_unpublished
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.scoring.scorer import REPETITIVE, Scorer
 from nbpipeline.sources.columns import FILTERED, KEY, LABEL
@@ -68,6 +69,7 @@ class ScoredDay:
         predictions: Counter[str] = Counter()
         totals: dict[str, float] = defaultdict(float)
         estimator = QualityEstimator(self._scorer.pipeline.classes, self._scorer.model.positive)
+        workload = Workload(self._scorer)
 
         def scored() -> Iterator[pa.Table]:
             for table, measured in overlapped(self._part, self._rows.parts):
@@ -76,7 +78,7 @@ class ScoredDay:
 
         def tallied() -> Iterator[pa.Table]:
             cases = map(self._cases, self._rows.parts)
-            for table in self._scorer.within_capacity(scored(), cases):
+            for table in map(workload.take, self._scorer.within_capacity(scored(), cases)):
                 counts = pc.value_counts(table["prediction"]).to_pylist()
                 predictions.update({count["values"]: count["counts"] for count in counts})
                 for column in ("probability", "in_sample"):
@@ -104,6 +106,9 @@ class ScoredDay:
             lowest_flagged=estimator.lowest_flagged,
             estimate=estimator.estimate() if self._version.calibrated else None,
             absent_extras=self._absent_extras,
+            segments=workload.segments(),
+            expected_saving=workload.expected_saving,
+            unknown_costs=workload.unknown_costs,
         )
 
     @property
@@ -178,7 +183,7 @@ class ScoredDay:
         table, scores = self._scorer.score(rows)
         table = table.append_column("in_sample", pa.array(self._in_sample(rows)))
         drift = self._reference.count(rows, scores.log_odds)
-        return table, PartMeasures(drift=drift, odd_values=scores.oddities)
+        return with_unpublished(table, rows), PartMeasures(drift=drift, odd_values=scores.oddities)
 
     def _keep_part(self, index: int) -> None:
         def work() -> ScoredPart:

@@ -41,7 +41,7 @@ def widened(space: Workspace, stored: Revision, fresh: Revision) -> Revision:
         return (stored_cells(space.store, revision, n).table for n in range(len(revision.parts)))
 
     def keys(revision: Revision) -> Keys:
-        return _numbered(np.concatenate([_keys(table, shared) for table in tables(revision)]))
+        return numbered_keys(np.concatenate([_keys(table, shared) for table in tables(revision)]))
 
     places = pc.index_in(pa.array(keys(stored)), pa.array(keys(fresh)))
     if not by_id and places.null_count == len(places):
@@ -75,7 +75,7 @@ def _keys(table: pa.Table, shared: list[str] | None) -> Keys:
     )
 
 
-def _numbered(keys: Keys) -> Keys:
+def numbered_keys(keys: Keys) -> Keys:
     """Equal keys made distinct by their order, so that the second copy finds the second."""
     order = np.argsort(keys, kind="stable")
     numbered = keys.copy()

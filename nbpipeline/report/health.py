@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from croniter import croniter
 
 from nbpipeline.config import Pipeline
-from nbpipeline.report import wording
+from nbpipeline.report import segment_alerts, wording
 from nbpipeline.report.decline import FEWEST_EARLIER_DAYS, find_decline, has_collapsed
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.records import Alert, DayQuality, Publication, Revision, RunRecord
@@ -151,6 +151,7 @@ def _doubts(
         _stale_model(pipeline, store, record, published),
         *_of_the_inputs(store, record),
         _too_good(pipeline, store, published),
+        *segment_alerts.doubts(pipeline, store, published),
     )
     return [alert for alert in found if alert]
 

@@ -20,6 +20,11 @@ def row_costs(decision: Decision, rows: pa.Table) -> RowCosts:
     return {error: np.asarray(rows[COST + error]) for error in decision.cost_expressions}
 
 
+def measured_columns(pipeline: Pipeline) -> list[str]:
+    """The segments and costs, which the scores are measured by."""
+    return [name for name in pipeline.extra_columns if not name.startswith(CARRIED)]
+
+
 def carried_columns(pipeline: Pipeline, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
     """Under the user's names. A table that is scored on request need not have them."""
     present = (name for name in pipeline.carry if CARRIED + name in rows.column_names)

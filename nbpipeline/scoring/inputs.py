@@ -46,7 +46,7 @@ def typed(cells: Cells, pipeline: ResolvedPipeline, *, features: bool, labels: b
     for name, feature in modelled.items():
         columns.setdefault(name, pa.nulls(count, _EMPTY[feature.type]))
     for name, extra in pipeline.extra_columns.items() if features else ():
-        columns.setdefault(name, no_values(extra, count))
+        columns.setdefault(name, no_values(pipeline, extra, count))
     if labels:
         columns[LABEL] = columns.get(LABEL, pa.nulls(count, pa.string())).cast(LEVELS)
         if pipeline.weight:

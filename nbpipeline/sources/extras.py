@@ -13,12 +13,14 @@ from nbpipeline.schema.names import loose
 from nbpipeline.sources.rows import Rows
 from nbpipeline.sources.scope import Column, Scope
 
+Reading = Literal["number", "category", "declared", "as stored"]
+
 
 class FoundColumn(NamedTuple):
     """An extra column that a table can give, with the way in which its cells are read."""
 
     column: Column
-    reading: Literal["number", "category", "declared", "as stored"]
+    reading: Reading
 
 
 def find_extras(
@@ -28,7 +30,7 @@ def find_extras(
     found = {}
     for name, extra in pipeline.extra_columns.items():
         if required or (scope.computes if extra.kind == "cost" else scope.has)(extra.text):
-            found[name] = _found(pipeline, scope, extra)
+            found[name] = FoundColumn(_column(scope, extra), _reading(pipeline, extra))
     return found
 
 
@@ -46,22 +48,26 @@ def extra_values(rows: Rows, found: FoundColumn) -> pa.Array:
     return _plain(rows.cells(column), rows.missing)
 
 
-def no_values(extra: ExtraColumn, count: int) -> pa.Array:
+def no_values(pipeline: Pipeline, extra: ExtraColumn, count: int) -> pa.Array:
     """What stands for a column that the table cannot give."""
-    return pa.nulls(count, pa.float64() if extra.kind == "cost" else pa.string())
+    kinds = {"number": pa.float64(), "category": pa.dictionary(pa.int32(), pa.string())}
+    return pa.nulls(count, kinds.get(_reading(pipeline, extra), pa.string()))
 
 
-def _found(pipeline: Pipeline, scope: Scope, extra: ExtraColumn) -> FoundColumn:
+def _column(scope: Scope, extra: ExtraColumn) -> Column:
     if extra.kind == "cost":
-        return FoundColumn(scope.expression(extra.text, extra.key), "number")
-    column, name = scope.column(extra.text, f"named in {extra.key}"), loose(extra.text)
-    features = (pipeline.features or {}).items()
-    if any(loose(one) == name and feature.type == "number" for one, feature in features):
-        return FoundColumn(column, "number")
+        return scope.expression(extra.text, extra.key)
+    return scope.column(extra.text, f"named in {extra.key}")
+
+
+def _reading(pipeline: Pipeline, extra: ExtraColumn) -> Reading:
+    features, name = (pipeline.features or {}).items(), loose(extra.text)
+    numbers = (loose(one) for one, feature in features if feature.type == "number")
+    if extra.kind == "cost" or name in numbers:
+        return "number"
     if extra.kind == "segment":
-        return FoundColumn(column, "category")
-    declared = name in map(loose, pipeline.source.types)
-    return FoundColumn(column, "declared" if declared else "as stored")
+        return "category"
+    return "declared" if name in map(loose, pipeline.source.types) else "as stored"
 
 
 def _plain(cells: pa.Array, missing: Collection[str]) -> pa.Array:

@@ -28,6 +28,9 @@ def score(
     published = _deliver(space, request.day)
 
     ungraded = set(history.published_days(store)) - set(history.assessed_days(store))
+    if space.pipeline.segments:
+        # A segment that was added to the file has its figures for the last week at once.
+        ungraded.update(matured.day for matured in validated.window[-7:])
     for matured in validated.window:
         if matured.day in ungraded:
             assess(space, ingested, matured)

@@ -12,10 +12,13 @@ from nbpipeline.checks.results import Account, Finding
 from nbpipeline.core.results import (
     Dependence,
     Drift,
+    GroupOutcome,
+    GroupVolume,
     Normality,
     Quality,
     QualityEstimate,
     Result,
+    Savings,
     TermInfo,
 )
 from nbpipeline.schema.spelling import Spelling
@@ -35,6 +38,7 @@ AlertKind = Literal[
     "stuck labels",
     "unusable labels",
     "too good",
+    "failing segment",
 ]
 
 
@@ -274,6 +278,10 @@ class Publication(Result):
     estimate: QualityEstimate | None = None
     # The same for segments, carried columns and costs, each with the key that names it.
     absent_extras: tuple[str, ...] = ()
+    segments: dict[str, tuple[GroupVolume, ...]] = Field(default_factory=dict)
+    # Summed over the flagged rows, if the decision has costs; and the rows whose cost is missing.
+    expected_saving: float | None = None
+    unknown_costs: int = 0
 
 
 class Scored(Result):
@@ -294,6 +302,11 @@ class DayQuality(Result):
     in_sample: bool
     held_out: bool = False
     quality: Quality
+    segments: dict[str, tuple[GroupOutcome, ...]] = Field(default_factory=dict)
+    # None unless the decision has costs.
+    savings: Savings | None = None
+    # Hashes of a few ids, which tell whether the days hold the same customers.
+    sampled_ids: tuple[int, ...] = ()
 
 
 class Failure(Result):
