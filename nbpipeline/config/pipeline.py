@@ -28,6 +28,7 @@ from nbpipeline.errors import suggest
 
 STORE_VARIABLE = "NBPIPELINE_STORE"
 SCORE_COLUMNS = ("day", "prediction", "probability", "log_odds", "reasons", "model", "in_sample")
+REASON_DATA = ("reason_codes", "reason_contributions")
 EXPECTED_SAVING = "expected_saving"
 MOST_SEGMENT_COLUMNS = 20
 
@@ -133,7 +134,8 @@ class Pipeline(Settings):
             raise ValueError(f"The target {self.target!r} cannot also be the id.")
         if self.features:
             self.recipe.joints()
-        if self.id and self.id.casefold() in SCORE_COLUMNS:
+            self.recipe.wording()
+        if self.id and self.id.casefold() in (*SCORE_COLUMNS, *REASON_DATA):
             raise ValueError(
                 f"The scores have their own column {self.id!r}. Give the id another name in derive."
             )
@@ -141,7 +143,7 @@ class Pipeline(Settings):
 
     @model_validator(mode="after")
     def _carried_names_are_free(self) -> Self:
-        taken = {*SCORE_COLUMNS, EXPECTED_SAVING, (self.id or "row").casefold()}
+        taken = {*SCORE_COLUMNS, *REASON_DATA, EXPECTED_SAVING, (self.id or "row").casefold()}
         for name in self.carry:
             if name.casefold() in taken or name.casefold().startswith("probability_"):
                 raise ValueError(

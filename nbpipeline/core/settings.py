@@ -4,7 +4,7 @@ import math
 from numbers import Real
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
 
 from nbpipeline.errors import ConfigError, suggest
 
@@ -62,6 +62,7 @@ class Feature(Settings):
     transform: TransformName | None = None
     window: float | None = Field(default=None, gt=0)
     monotone: Literal["increasing", "decreasing"] | None = None
+    special: tuple[FiniteFloat, ...] = ()
     text: TextSettings = Field(default_factory=TextSettings)
 
     @model_validator(mode="before")
@@ -85,7 +86,7 @@ class Feature(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.type != "number":
-            for key in ("transform", "window", "monotone"):
+            for key in ("transform", "window", "monotone", "special"):
                 if getattr(self, key):
                     raise ValueError(f"{key} applies to numbers, not to a {self.type} column.")
         if self.type == "category" and self.likelihood in ("gaussian", "window"):
@@ -94,6 +95,25 @@ class Feature(Settings):
             raise ValueError("The window likelihood and a width go together, as in {window: 2}.")
         if self.monotone and self.likelihood not in ("auto", "empirical"):
             raise ValueError(f"monotone needs the empirical likelihood, not {self.likelihood}.")
+        if self.special and self.likelihood not in ("auto", "empirical", "categorical"):
+            raise ValueError(f"special values need bins, which {self.likelihood} does not have.")
+        if len(set(self.special)) < len(self.special):
+            raise ValueError("special lists a value twice.")
+        return self
+
+
+class Wording(Settings):
+    """How reasons speak of a column or, if `columns` are listed, of a group of columns."""
+
+    label: Label | None = None
+    code: Label | None = None
+    values: dict[Label, Label] = Field(default_factory=dict)
+    columns: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.columns and self.values:
+            raise ValueError("values belong to one column, so give them in that column's entry.")
         return self
 
 
@@ -110,6 +130,8 @@ class ModelSettings(Settings):
     smoothing: Annotated[float, Field(ge=0)] | MEstimate | None = None
     priors: dict[Label, Share] | None = None
     joint: tuple[tuple[str, ...], ...] | Literal["all"] = ()
+    max_term_columns: Literal[1, 2, 3] = 3
+    wording: dict[Label, Wording] = Field(default_factory=dict)
 
 
 class Balance(Settings):
@@ -186,6 +208,9 @@ class Recipe(Settings):
         joint = self.model.joint
         groups = (tuple(self.features),) if joint == "all" else joint
         named = [name for group in groups for name in group]
+        most = self.model.max_term_columns
+        if most < 3 and any(len(group) > most for group in groups):
+            raise ConfigError(f"A joint has more columns than max_term_columns, which is {most}.")
         for name in named:
             if name not in self.features:
                 hint = suggest(name, self.features)
@@ -195,3 +220,20 @@ class Recipe(Settings):
             if named.count(name) > 1:
                 raise ConfigError(f"joint names {name!r} twice, which would count it twice.")
         return tuple(group for group in groups if group)
+
+    def wording(self) -> dict[str, Wording]:
+        """The wording of the reasons, once it is known to name features, each in one group."""
+        wording = self.model.wording
+        grouped = [name for entry in wording.values() for name in entry.columns]
+        for name in [*(key for key, entry in wording.items() if not entry.columns), *grouped]:
+            if name not in self.features:
+                hint = suggest(name, self.features)
+                raise ConfigError(f"wording names {name!r}, which is not a feature. {hint}")
+            if grouped.count(name) > 1:
+                raise ConfigError(f"wording puts {name!r} in two groups. Keep it in one.")
+        for name, entry in wording.items():
+            if entry.columns and name in self.features and name not in entry.columns:
+                raise ConfigError(
+                    f"wording has a group named like the feature {name!r}. Rename it."
+                )
+        return wording

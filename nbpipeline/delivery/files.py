@@ -16,7 +16,8 @@ from nbpipeline.errors import ConfigError, DataError
 _WRITERS = {".parquet": pq.ParquetWriter, ".csv": pyarrow.csv.CSVWriter}
 # Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.
 _FORMULA = r"^([\t\r\n]|\s*[-=+@＝＋－＠])"
-_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+# A number, or several, as a row's reason contributions are.
+_NUMBER = r"^([-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(; |$))+$"
 
 
 def write_table(batches: Iterable[pa.Table], out: Path) -> int:

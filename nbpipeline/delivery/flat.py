@@ -20,4 +20,6 @@ def decoded(stored: pa.DataType) -> pa.DataType:
 
 def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
     column = column.cast(decoded(column.type))
-    return pc.binary_join(column, "; ") if pa.types.is_list(column.type) else column
+    if not pa.types.is_list(column.type):
+        return column
+    return pc.binary_join(column.cast(pa.list_(pa.string())), "; ")

@@ -1,13 +1,18 @@
-"""Callers' class labels, of any type, and the strings that a model knows them by."""
+"""Callers' class labels and groups, of any type, in the forms that a model knows them by."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import unique_labels
 
+from nbpipeline.core.numeric.arrays import Keys
+from nbpipeline.core.numeric.hashing import row_keys
+from nbpipeline.core.settings import Feature
 from nbpipeline.errors import DataError
+from nbpipeline.estimators import frames
 from nbpipeline.estimators.levels import class_codes
 
 
@@ -17,6 +22,20 @@ def read(y: Any, table: pa.Table) -> tuple[NDArray[Any], Any]:
         raise DataError("X has no rows, or no columns.")
     found, codes = class_codes(y, len(table))
     return found, pa.DictionaryArray.from_arrays(codes, [name_of(label) for label in found])
+
+
+def group_keys(groups: Any, table: pa.Table) -> Keys | None:
+    """Hash each row's group. A row without one is a group of its own."""
+    if groups is None:
+        return None
+    if np.ndim(groups) != 1 or len(groups) != len(table):
+        raise DataError(
+            f"groups has the shape {np.shape(groups)}, but there are {len(table):,} rows."
+        )
+    raw, _ = frames.raw_table(pd.DataFrame({"groups": groups}))
+    names = frames.typed_table(raw, {"groups": Feature(type="category")}, ".", {})
+    keys, missing = row_keys(names), row_keys(pa.table({"groups": pa.nulls(1, pa.string())}))
+    return np.where(keys == missing, row_keys(table), keys) if missing in keys else keys
 
 
 def union(found: NDArray[Any], declared: Any, known: NDArray[Any] | None) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from nbpipeline.core.diagnostics.independence import dependence
 from nbpipeline.core.diagnostics.profiles import profile
 from nbpipeline.core.learners import window
 from nbpipeline.core.learners.fitting import choose_transforms, fit
-from nbpipeline.core.model import Model
+from nbpipeline.core.model import Model, Scores
 from nbpipeline.core.model.decision import decide
 from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.results import Dependence, Stability
@@ -46,6 +46,11 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
     priors : dict, or a sequence in the order of `classes_`, optional
     joint : list of lists of columns, or "all"
         Columns that share one table of cells.
+    max_term_columns : 1, 2 or 3
+        The most columns in one term of the default model.
+    wording : dict, optional
+        How reasons speak of a column, as in ``{"bal": {"label": "Balance", "code": "R1", "values":
+        {-7: "not reported"}}}``, or of a group, as in ``{"Late payments": {"columns": [...]}}``.
     balance : "weights", "oversample", "undersample", or ``{"method", "share", "seed"}``, optional
         Moves `predict`. Probabilities stay at the true class rates.
     decision : ``{"threshold": ...}``, ``{"costs": ...}`` or ``{"top_k": ...}``, optional
@@ -77,6 +82,8 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         smoothing: float | Mapping[str, float] | None = None,
         priors: Mapping[Any, float] | Sequence[float] | None = None,
         joint: Sequence[Sequence[Any]] | Literal["all"] = (),
+        max_term_columns: int = 3,
+        wording: Mapping[str, Any] | None = None,
         balance: str | Mapping[str, Any] | None = None,
         decision: Mapping[str, Any] | None = None,
         positive: Any = None,
@@ -87,6 +94,8 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         self.smoothing = smoothing
         self.priors = priors
         self.joint = joint
+        self.max_term_columns = max_term_columns
+        self.wording = wording
         self.balance = balance
         self.decision = decision
         self.positive = positive
@@ -99,10 +108,21 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         attributes = {**vars(self), "transform": self._transform}
         return {name: attributes[name] for name in self._get_param_names()}
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from X and y, forgetting any earlier rows.
+
+        `groups` names each row's customer, or whatever else recurs, as a pipeline's `id` does. A
+        group's rows are held out together, so that the model suits groups that it has not seen.
+        """
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        self._count(X, y, None, sample_weight)
+        self._count(X, y, None, sample_weight, groups)
         return self._refit()
 
     def partial_fit(
@@ -111,12 +131,13 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         y: ArrayLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn from more rows. The model is the one that `fit` gives on all rows so far.
 
         The first batch decides the type of each column that `features` does not name.
         """
-        self._count(X, y, classes, sample_weight)
+        self._count(X, y, classes, sample_weight, groups)
         return self._refit() if len(self.summary_.classes) > 1 else self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -139,22 +160,40 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         chosen = decide(self.model_, probabilities, parameters.decision(self.decision))
         return np.asarray(self.classes_[self._places()][chosen])
 
-    def explain(self, X: Any, base: Literal["e", "10", 10] = "e") -> pd.DataFrame:
-        """A `prior` column and one for each term. Each row sums to its log odds.
+    def explain(
+        self, X: Any, base: Literal["e", "10", 10] = "e", by: Literal["term", "column"] = "term"
+    ) -> pd.DataFrame:
+        """A `prior` column and one for each term or column. Each row sums to its log odds.
 
         They are the odds of the positive class, or with over two classes and no `positive`, of the
         row's predicted class.
         """
         table = self._table(X)
-        found = self.model_.explain(table, str(base))  # type: ignore[arg-type]
+        found = self.model_.explain(table, str(base), by)  # type: ignore[arg-type]
         values = np.column_stack([found.prior, found.contributions])
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         return pd.DataFrame(values, index, ["prior", *found.names], copy=False)
 
     def reasons(self, X: Any, most: int = 3) -> list[list[str]]:
-        """Each row's strongest reasons, in plain words."""
-        table = self._table(X)
-        return list(self.model_.score(table, most).reasons.to_pylist())
+        """The columns that did most to bring about each row's prediction, in plain words."""
+        return list(self._scored(X, most).reasons.to_pylist())
+
+    def reason_table(self, X: Any, most: int = 3) -> pd.DataFrame:
+        """The reasons as data: one line for each, with its `reason`, `code` and `contribution`.
+
+        The index is X's, repeated for each reason of a row.
+        """
+        scores = self._scored(X, most)
+        lists = {
+            "reason": scores.reasons,
+            "code": scores.reason_codes,
+            "contribution": scores.reason_contributions,
+        }
+        rows = scores.reasons.value_parent_indices().to_numpy()
+        index = X.index[rows] if isinstance(X, pd.DataFrame | pd.Series) else rows
+        return pd.DataFrame(
+            {name: each.flatten().to_pylist() for name, each in lists.items()}, index
+        )
 
     def describe(self) -> pd.DataFrame:
         """Each term's likelihood, weight and effect, largest effect first."""
@@ -192,7 +231,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         tags.classifier_tags.poor_score = self.method in ("multinomial", "complement", "bernoulli")
         return tags
 
-    def _count(self, X: Any, y: Any, classes: Any, weights: Any) -> None:
+    def _count(self, X: Any, y: Any, classes: Any, weights: Any, groups: Any) -> None:
         """Merge the rows into the summary. Nothing changes if they are refused."""
         first = not hasattr(self, "summary_")
         raw, named = frames.raw_table(X)
@@ -204,7 +243,9 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
             frames.typed_table(raw, features, decimal, {}) if first else self._as_learnt(raw, named)
         )
         recipe = parameters.recipe(self.get_params(deep=False), features, known)
-        summary = Summary.of(table, names, recipe, weights=weights)
+        summary = Summary.of(
+            table, names, recipe, keys=labels.group_keys(groups, table), weights=weights
+        )
         if not summary.classes:
             raise DataError("Every sample weight is zero, so there is nothing to learn from.")
         self.summary_: Summary = summary if first else Summary.merge([self.summary_, summary])
@@ -248,6 +289,13 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
                 f"{self.n_features_in_} features as input."
             )
         return raw.rename_columns(list(self.features_))
+
+    def _scored(self, X: Any, most: int) -> Scores:
+        table = self._table(X)
+        rule = parameters.decision(self.decision)
+        return self.model_.score(
+            table, most, decide(self.model_, self.model_.probabilities(table), rule)
+        )
 
     def _probabilities(self, X: Any) -> Floats:
         table = self._table(X)

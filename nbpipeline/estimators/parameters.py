@@ -37,7 +37,10 @@ def features(given: Mapping[Any, Any] | None, table: pa.Table, method: str) -> d
 
 
 def recipe(given: Mapping[str, Any], columns: dict[str, Feature], classes: NDArray[Any]) -> Recipe:
-    model = {key: given[key] for key in ("method", "transform", "smoothing", "joint")}
+    model = {
+        key: given[key] for key in ("method", "transform", "smoothing", "joint", "max_term_columns")
+    }
+    model["wording"] = given["wording"] or {}
     if not isinstance(joint := given["joint"], str):
         if any(isinstance(group, str | int) for group in joint):
             joint = [joint]

@@ -7,15 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from nbpipeline.config import ResolvedPipeline
-from nbpipeline.config.pipeline import EXPECTED_SAVING
+from nbpipeline.config.pipeline import EXPECTED_SAVING, REASON_DATA
 from nbpipeline.core.model import Model, Scores
-from nbpipeline.core.model.decision import decide, expected_saving
+from nbpipeline.core.model.decision import decide, expected_saving, positive_position
 from nbpipeline.core.numeric.arrays import Floats, Integers
+from nbpipeline.core.settings import Decision
 from nbpipeline.scoring.extras import carried_columns, row_costs
 from nbpipeline.sources.columns import ID, LABEL, ROW
 
 # The columns that repeat a few values, which Parquet keeps as a dictionary.
-REPETITIVE = ("prediction", "reasons.list.element", "model")
+REPETITIVE = ("prediction", "reasons.list.element", "reason_codes.list.element", "model")
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,22 @@ class Scorer:
     version: str
 
     def score(self, rows: pa.Table) -> tuple[pa.Table, Scores]:
-        scores = self.model.score(rows, self.pipeline.reasons)
         decision = self.pipeline.decision
         costs = row_costs(decision, rows)
-        predicted = decide(self.model, scores.probabilities, decision, costs)
+        predicted = None
+        if decision != Decision():
+            predicted = decide(self.model, self.model.probabilities(rows), decision, costs)
+        scores = self.model.score(rows, self.pipeline.reasons, predicted)
         name = self.pipeline.id if ID in rows.column_names else None
         columns = {
             name or "row": rows[ID if name else ROW],
-            "prediction": _repeating(predicted, self.model.classes),
+            "prediction": _repeating(scores.predicted, self.model.classes),
             "probability": scores.probability,
             **self._class_columns(scores.probabilities),
             "log_odds": scores.log_odds,
             "reasons": scores.reasons,
             "model": _repeating(np.zeros(len(rows), np.int32), (self.version,)),
+            **{name: getattr(scores, name) for name in REASON_DATA},
         }
         if decision.ranks_by_saving:
             saving = expected_saving(scores.probability, decision, costs)
@@ -57,17 +61,41 @@ class Scorer:
         if decision.top_k is None:
             yield from scored
             return
-        batches = [
-            (self.model.probabilities(batch), _closed(batch), *row_costs(decision, batch).values())
-            for batch in rows
-        ]
+        batches, contenders = [], []
+        for batch in rows:
+            own, closed, costs = (
+                self.model.probabilities(batch),
+                _closed(batch),
+                row_costs(decision, batch),
+            )
+            batches.append((own, closed, *costs.values()))
+            # Only a row that wins a place within its own batch can have its prediction changed.
+            alone, among_open = (
+                decide(self.model, own, decision, costs, each) for each in (None, ~closed)
+            )
+            positive = positive_position(self.model)
+            places = np.flatnonzero((alone == positive) | (among_open == positive))
+            contenders.append((places, batch.take(places)))
         probabilities, closed, *amounts = map(np.concatenate, zip(*batches, strict=True))
         costs = dict(zip(decision.cost_expressions, amounts, strict=True))
         eligible = None if closed.all() else ~closed
         predicted = decide(self.model, probabilities, decision, costs, eligible)
-        for batch in scored:
-            own, predicted = predicted[: len(batch)], predicted[len(batch) :]
-            yield batch.set_column(1, "prediction", _repeating(own, self.model.classes))
+        for batch, (places, features) in zip(scored, contenders, strict=True):
+            final, predicted = predicted[: len(batch)], predicted[len(batch) :]
+            yield self._decided(batch, final, places, features)
+
+    def _decided(
+        self, batch: pa.Table, predicted: Integers, places: Integers, rows: pa.Table
+    ) -> pa.Table:
+        """Give the batch these predictions, and explain anew the `rows` that stand at `places`."""
+        scores = self.model.score(rows, self.pipeline.reasons, predicted[places])
+        order = np.arange(len(batch))
+        order[places] = len(batch) + np.arange(len(places))
+        for name in ("reasons", *REASON_DATA):
+            new = getattr(scores, name).cast(batch[name].type)
+            both = pa.concat_arrays([*batch[name].chunks, new])
+            batch = batch.set_column(batch.column_names.index(name), name, both.take(order))
+        return batch.set_column(1, "prediction", _repeating(predicted, self.model.classes))
 
     def _class_columns(self, probabilities: Floats) -> dict[str, Floats]:
         classes = self.pipeline.classes

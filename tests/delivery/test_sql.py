@@ -62,8 +62,21 @@ def with_oddities(table):
 
 def test_the_default_model_with_its_pairs(warehouse):
     pipeline, model = warehouse.trained(customers(), features=FEATURES)
-    assert any(len(term.columns) == 2 for term in model.active_terms)
+    assert any(len(term.columns) > 1 for term in model.active_terms)
     warehouse.assert_agrees(pipeline, model, with_oddities(customers()))
+
+
+def test_sparse_tables_triples_and_special_codes(warehouse):
+    table, rng = customers(rows=8000), np.random.default_rng(1)
+    shop, spend = rng.integers(0, 150, 8000), np.where(rng.random(8000) < 0.05, -7, table["spend"])
+    flipped = (shop % 2 == 0) & (np.array(table["gap"]) > 0) ^ (spend > 20)
+    y = np.where(flipped ^ (rng.random(8000) < 0.1), "yes", "no")
+    table = with_columns(table, shop=[f"s{each}" for each in shop], spend=spend, y=y)
+    features = FEATURES | {"shop": "category", "gap": {"special": [0]}}
+    pipeline, model = warehouse.trained(table, features=features)
+    assert any(len(term.columns) == 3 and term.cells is not None for term in model.active_terms)
+    assert model.terms[0].axes[0].special == (-7,)
+    warehouse.assert_agrees(pipeline, model, with_oddities(table))
 
 
 def test_values_at_and_beside_every_edge(warehouse):

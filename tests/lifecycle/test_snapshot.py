@@ -35,6 +35,8 @@ def test_pandas_and_duckdb_read_the_scores_folder(tmp_path):
         "probability",
         "log_odds",
         "reasons",
+        "reason_codes",
+        "reason_contributions",
         "model",
         "in_sample",
     }
@@ -143,6 +145,12 @@ def test_any_number_of_shards_gives_the_same_scores(tmp_path, monkeypatch, time)
     assert results[0].equals(results[2])
     chosen = results[0]["prediction"] == "yes"
     assert chosen.sum() == 25
+    for reasons, amounts, flagged in zip(
+        results[0]["reasons"], results[0]["reason_contributions"], chosen, strict=True
+    ):
+        assert ("lowers" if flagged else "raises") not in reasons
+        assert ((amounts > 0) == flagged).all()
+    assert results[0]["reason_codes"][chosen].map(len).all()
     assert results[0]["probability"][chosen].min() >= results[0]["probability"][~chosen].max()
 
 

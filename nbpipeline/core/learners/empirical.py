@@ -40,17 +40,20 @@ class EstimatedTable(NamedTuple):
 def estimate_column(training: Training, name: str) -> EstimatedTable:
     """Return the best estimate that the column's settings allow."""
     summary, recipe = training.summary, training.recipe
-    table, wanted = tally(summary, name), parametric.likelihood_of(name, recipe)
-    observed, (axis,) = _observed(training.holdout, table), table.axes
+    feature, wanted = recipe.features[name], parametric.likelihood_of(name, recipe)
     is_default = recipe.model.method == "default"
+    table = tally(
+        summary, name, find_codes=is_default and wanted != "gaussian" and not feature.monotone
+    )
+    observed, (axis,) = _observed(training.holdout, table), table.axes
     if not is_default or observed.counts[axis.missing].sum() < DEFAULTS.fewest_missing:
-        observed = observed.only(axis.inner)
+        observed = observed.only(axis.known)
     ordered = axis.inner if isinstance(axis, Bins) and wanted != "categorical" else axis.inner[:0]
     best = smoothing.smoothed(observed, ordered, _pseudo_counts(training, len(axis.inner)))
 
-    if recipe.features[name].monotone:
+    if feature.monotone:
         best = smoothing.monotone(observed, ordered[:: _direction(training, name)], best)
-    elif is_default and isinstance(axis, Bins) and len(ordered) > 1:
+    elif is_default and isinstance(axis, Bins) and len(ordered) > 1 and not axis.special:
         if wanted == "gaussian":
             best = _gaussian(training, axis, observed, best)
         elif wanted == "auto" and training.transforms[name].normal:

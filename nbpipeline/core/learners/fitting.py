@@ -11,7 +11,7 @@ from nbpipeline.core.settings import Recipe
 from nbpipeline.core.summary import Summary
 from nbpipeline.core.summary.balancing import balance
 from nbpipeline.core.transforms import TransformChoice
-from nbpipeline.core.transforms.normality import MOST_VALUES
+from nbpipeline.core.transforms.normality import MOST_VALUES, amounts
 from nbpipeline.errors import DataError
 
 # Every other method is a family, which is the textbook learner with one likelihood throughout.
@@ -33,7 +33,7 @@ def choose_transforms(summary: Summary, recipe: Recipe) -> dict[str, TransformCh
     }
 
     def choose(name: str) -> TransformChoice:
-        values = sample.table[name].to_numpy()
+        values = amounts(sample.table[name], recipe.features[name].special)
         return transforms.choose(
             name,
             recipe.features[name].transform or recipe.model.transform,

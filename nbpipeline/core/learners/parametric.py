@@ -23,8 +23,8 @@ from nbpipeline.core.text.textbook import fit_textbook
 from nbpipeline.core.transforms import Transform
 from nbpipeline.errors import DataError
 
-# Bins that only put a value into words, and those of a number that is treated as a category.
-WORDING_BINS = 12
+# The bins in which a curve is shown, and those of a number that is treated as a category.
+CURVE_BINS = 12
 CATEGORY_BINS = 32
 # The families that read a number as a count of events.
 COUNTING = ("multinomial", "complement", "bernoulli")
@@ -33,7 +33,7 @@ COUNTING = ("multinomial", "complement", "bernoulli")
 def likelihood_of(column: str, recipe: Recipe) -> Likelihood:
     """The column's own likelihood, else the family that the method names, else `auto`."""
     feature, method = recipe.features[column], recipe.model.method
-    if feature.monotone:
+    if feature.monotone or (feature.special and feature.likelihood == "auto"):
         return "empirical"
     if feature.likelihood != "auto" or method not in get_args(Family):
         return feature.likelihood
@@ -46,7 +46,7 @@ def gaussian(summary: Summary, column: str, transform: Transform) -> CurveTerm:
     """A normal density for each class's transformed values. The Jacobian is common to all."""
     histogram = summary.histogram(column)
     moments = [transform.moments(summary.distribution(column, label)) for label in summary.classes]
-    axis = bins_of(column, histogram, WORDING_BINS)
+    axis = bins_of(column, histogram, CURVE_BINS)
     span = np.ptp(transform.apply(histogram.centres[[0, -1]])) if axis.edges else 0.0
     means, variances = np.array(moments).T
     means, variances = likelihoods.normal_curves(
@@ -131,7 +131,7 @@ class CountLikelihoods:
         zeros = 0 * weights[0]
         return CurveTerm(
             likelihood=family,
-            axis=bins_of(column, self._summary.histogram(column), WORDING_BINS),
+            axis=bins_of(column, self._summary.histogram(column), CURVE_BINS),
             low=0,
             centre=zeros,
             constant=zeros,

@@ -55,7 +55,11 @@ class Training:
             positive=positive_class(self.summary.classes, self.recipe),
             prior=prior + offset,
             decision_weights=shifts,
-            terms=tuple(term.changed(effect=term.effect_on(self.typical_rows)) for term in terms),
+            wording=self.recipe.wording(),
+            terms=tuple(
+                term.model_copy(update={"effect": term.effect_on(self.typical_rows)})
+                for term in terms
+            ),
         )
 
     def _class_rates(self) -> Floats:

@@ -5,20 +5,23 @@ With costs, flagging a row whose probability is p saves p * false_negative and w
 """
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nbpipeline.core.model import Model
 from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
 from nbpipeline.core.settings import Decision
 from nbpipeline.errors import ConfigError
+
+if TYPE_CHECKING:
+    from nbpipeline.core.model import Model
 
 # Each row's value of a decision's `cost_expressions`, and NaN where it has none.
 RowCosts = Mapping[str, Floats]
 
 
 def decide(
-    model: Model,
+    model: "Model",
     probabilities: Floats,
     decision: Decision,
     costs: RowCosts | None = None,
@@ -47,7 +50,7 @@ def decide(
     return np.where(flagged, positive, balanced.argmax(axis=1))
 
 
-def positive_position(model: Model) -> int:
+def positive_position(model: "Model") -> int:
     """The place in `model.classes` of the class that a rule flags."""
     if model.positive is None:
         raise ConfigError(

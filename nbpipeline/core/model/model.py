@@ -3,24 +3,28 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from itertools import count
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from nbpipeline.core.model.decision import decide
 from nbpipeline.core.model.odds import Odds, softmax
-from nbpipeline.core.model.reasons import top_reasons
+from nbpipeline.core.model.reasons import column_phrases, top_reasons
 from nbpipeline.core.model.terms import CurveTerm, TableTerm, WordsTerm
 from nbpipeline.core.model.terms.axes import EncodedRows, OddValue
 from nbpipeline.core.model.terms.base import Stored, Term, contrast
 from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.numeric.parallel import BLOCK_ROWS, map_rows
 from nbpipeline.core.results import Result, TermInfo
+from nbpipeline.core.settings import Decision, Wording
 from nbpipeline.errors import ConfigError
 
 AnyTerm = TableTerm | CurveTerm | WordsTerm
 OddValueCounts = dict[str, dict[OddValue, int]]
+Part = Literal["term", "column"]
 Outcome = TypeVar("Outcome")
 
 # Rows x terms x classes held at once by each thread.
@@ -28,12 +32,19 @@ _BLOCK_CELLS = 1 << 23
 
 
 class Scores(NamedTuple):
-    """`probability` and `log_odds` are the positive class's, or else the predicted class's."""
+    """`probability` and `log_odds` are the positive class's, or else the predicted class's.
+
+    `predicted` has positions in the model's classes. The three reason arrays have a list for each
+    row: the words, the codes, and the contributions to `log_odds`.
+    """
 
     probabilities: Floats
     probability: Floats
     log_odds: Floats
+    predicted: Integers
     reasons: Any
+    reason_codes: Any
+    reason_contributions: Any
     oddities: OddValueCounts
 
 
@@ -58,6 +69,7 @@ class Model(Result):
     prior: Stored
     decision_weights: Stored
     terms: tuple[Annotated[AnyTerm, Field(discriminator="kind")], ...]
+    wording: dict[str, Wording] = Field(default_factory=dict)
 
     @cached_property
     def active_terms(self) -> tuple[AnyTerm, ...]:
@@ -68,89 +80,109 @@ class Model(Result):
         return tuple(sorted((term.info for term in self.terms), key=lambda info: -info.effect))
 
     def probabilities(self, table: pa.Table) -> Floats:
-        """(rows, classes)."""
+        """Return the (rows, classes) probabilities."""
+        return np.concatenate(self._by_block(lambda rows, _: softmax(self._scores(rows)), table))
 
-        def block(rows: EncodedRows) -> Floats:
-            scores = np.tile(contrast(self.prior), (len(rows.table), 1))
-            for term in self.active_terms:
-                scores += term.contrasts(rows)
-            return softmax(scores)
+    def score(self, table: pa.Table, reasons: int = 3, predicted: Integers | None = None) -> Scores:
+        """Score each row, give the reasons for its prediction, and count the odd values.
 
-        return np.concatenate(self._by_block(block, table))
+        `predicted` is what `decide` gave for these rows. By default it follows the balance.
+        """
 
-    def score(self, table: pa.Table, reasons: int = 3) -> Scores:
-        """Each row's scores and strongest reasons, and counts of the values that were odd."""
+        def block(rows: EncodedRows, at: slice) -> Scores:
+            odds = self._odds(rows, "column" if reasons else None)
+            chosen = (
+                decide(self, odds.probabilities, Decision()) if predicted is None else predicted[at]
+            )
+            terms = self._column_terms if reasons else {}
+            why = top_reasons(terms, self.wording, rows, odds, chosen == odds.subject, reasons)
+            return Scores(
+                odds.probabilities,
+                odds.probability,
+                odds.log,
+                chosen,
+                *why,
+                self._oddities(rows),
+            )
 
-        def block(rows: EncodedRows) -> Scores:
-            odds = self._odds(rows, self.active_terms)
-            why = top_reasons(self.active_terms, rows, odds, reasons)
-            return Scores(odds.probabilities, odds.probability, odds.log, why, self._oddities(rows))
+        fields = list(zip(*self._by_block(block, table), strict=True))
+        joined = *map(np.concatenate, fields[:4]), *map(pa.concat_arrays, fields[4:-1])
+        return Scores._make([*joined, sum_odd_values(fields[-1])])
 
-        probabilities, probability, log_odds, why, oddities = zip(
-            *self._by_block(block, table), strict=True
-        )
-        return Scores(
-            np.concatenate(probabilities),
-            np.concatenate(probability),
-            np.concatenate(log_odds),
-            pa.concat_arrays(why),
-            sum_odd_values(oddities),
-        )
+    def explain(
+        self, table: pa.Table, base: Literal["e", "10"] = "e", by: Part = "term"
+    ) -> Explanation:
+        """Split each row's log odds among the terms or the columns, in logarithms to this base.
 
-    def explain(self, table: pa.Table, base: Literal["e", "10"] = "e") -> Explanation:
-        """Every term's share of each row's log odds, in natural or base-10 logarithms."""
+        By column, a term over several columns gives each of them an equal share.
+        """
         if str(base) not in ("e", "10"):
             raise ConfigError(f"The base of the logarithms is 'e' or '10', not {base!r}.")
+        if by not in get_args(Part):
+            raise ConfigError(f"An explanation is by 'term' or by 'column', not by {by!r}.")
         unit = 1.0 if base == "e" else np.log(10)
 
-        def block(rows: EncodedRows) -> tuple[Floats, Floats, Floats, Integers]:
-            odds = self._odds(rows, self.terms)
+        def block(rows: EncodedRows, _: slice) -> tuple[Floats, Floats, Floats, Integers]:
+            odds = self._odds(rows, by)
             return odds.prior / unit, odds.contributions.T / unit, odds.log / unit, odds.subject
 
         prior, contributions, log_odds, subject = map(
             np.concatenate, zip(*self._by_block(block, table), strict=True)
         )
+        names = self._column_terms if by == "column" else (term.name for term in self.terms)
         labels = tuple(np.array(self.classes, dtype=object)[subject])
-        return Explanation(
-            prior, tuple(term.name for term in self.terms), contributions, log_odds, labels
-        )
-
-    def phrases(self, table: pa.Table) -> list[tuple[str, ...]]:
-        """For each row, what each term saw, such as "contract is Month-to-month"."""
-        rows, every = EncodedRows(table), np.arange(len(table))
-        odds = self._odds(rows, self.terms)
-        columns = []
-        for term, contributions in zip(self.terms, odds.contributions, strict=True):
-            directions = np.where(contributions < 0, -1, 1)[:, None] * odds.directions(every)
-            words, positions = term.phrases(rows, every, directions)
-            columns.append(words.take(positions).to_pylist())
-        return [tuple(column[row] for column in columns) for row in every]
+        return Explanation(prior, _distinct(names), contributions, log_odds, labels)
 
     def steps(self, row: pa.Table) -> list[tuple[str, float]]:
-        """What moved one row's log odds from the prior, largest first. A text is split by word."""
-        odds = self._odds(EncodedRows(row), self.terms)
-        direction = odds.directions(np.arange(1)).ravel()
-        steps = []
-        for term, words, contribution in zip(
-            self.terms, self.phrases(row)[0], odds.contributions[:, 0], strict=True
-        ):
+        """Return what each column added to one row's log odds, largest first. Text is by word."""
+        rows, terms = EncodedRows(row), self._column_terms
+        odds, steps = self._odds(rows, "column"), []
+        said = column_phrases(terms, self.wording, rows, odds)
+        for term, words, part in zip(terms.values(), said, odds.contributions[:, 0], strict=True):
             if isinstance(term, WordsTerm) and (text := row[term.column][0].as_py()):
-                steps += term.by_word(text, direction)
+                label = self.wording.get(term.column, Wording()).label or term.column
+                by_word = term.by_word(text, odds.directions(np.arange(1)).ravel())
+                steps += [(f"{label}: {word}", each) for word, each in by_word]
             else:
-                steps.append((words, float(contribution)))
+                steps.append((words, float(part)))
         return sorted((step for step in steps if step[1]), key=lambda step: -abs(step[1]))
 
-    def _odds(self, rows: EncodedRows, terms: tuple[Term, ...]) -> Odds:
+    @cached_property
+    def _column_terms(self) -> dict[str, Term]:
+        """The first term that reads each column, which is its own unless it is in a joint."""
+        terms: dict[str, Term] = {}
+        for term in self.terms:
+            terms |= {name: term for name in term.columns if name not in terms}
+        return terms
+
+    def _scores(self, rows: EncodedRows) -> Floats:
+        scores = np.tile(contrast(self.prior), (len(rows.table), 1))
+        for term in self.active_terms:
+            term.add_to(scores, rows)
+        return scores
+
+    def _odds(self, rows: EncodedRows, by: Part | None) -> Odds:
+        places = {name: at for at, name in enumerate(self._column_terms)}
+        scores = np.tile(contrast(self.prior), (len(rows.table), 1)) if by else self._scores(rows)
+        parts = {"term": len(self.terms), "column": len(places), None: 0}[by]
+        evidence = np.zeros((parts, *scores.shape))
+        for at, term in enumerate(self.terms):
+            if by and term.active:
+                scores += (own := term.contrasts(rows))
+                owners = [at] if by == "term" else [places[name] for name in term.columns]
+                share = own / len(owners)
+                for owner in owners:
+                    evidence[owner] += share
         positive = None if self.positive is None else self.classes.index(self.positive)
-        return Odds.of(self.prior, terms, rows, positive, self.decision_weights)
+        return Odds.of(self.prior, scores, evidence, positive, self.decision_weights)
 
     def _by_block(
-        self, function: Callable[[EncodedRows], Outcome], table: pa.Table
+        self, function: Callable[[EncodedRows, slice], Outcome], table: pa.Table
     ) -> list[Outcome]:
-        width = (len(self.active_terms) + 1) * (len(self.classes) - 1)
+        width = (len(self.terms) + 1) * (len(self.classes) - 1)
         block = min(BLOCK_ROWS, max(_BLOCK_CELLS // width, 1024))
         return map_rows(
-            lambda start, stop: function(EncodedRows(table[start:stop])), len(table), block
+            lambda a, b: function(EncodedRows(table[a:b]), slice(a, b)), len(table), block
         )
 
     def _oddities(self, rows: EncodedRows) -> OddValueCounts:
@@ -164,6 +196,16 @@ class Model(Result):
                     counts = np.bincount(rows.codes(axis), minlength=axis.size)
                     found[axis.column] = axis.oddities(counts)
         return found
+
+
+def _distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """Number the names that repeat an earlier one, or that would be mistaken for the prior."""
+    given, taken = list(names), {"prior": None}
+    for name in given:
+        numbered = (f"{name} ({number})" for number in count(2))
+        free = (each for each in numbered if each not in taken and each not in given)
+        taken[next(free) if name in taken else name] = None
+    return tuple(taken)[1:]
 
 
 def sum_odd_values(parts: Iterable[OddValueCounts]) -> OddValueCounts:

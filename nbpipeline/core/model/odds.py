@@ -1,12 +1,10 @@
 """From class scores to probabilities, and to log odds that split exactly among the terms."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from nbpipeline.core.model.terms import EncodedRows
-from nbpipeline.core.model.terms.base import Term, contrast
+from nbpipeline.core.model.terms.base import contrast
 from nbpipeline.core.numeric.arrays import Floats, Integers
 
 
@@ -26,7 +24,7 @@ class Odds(NamedTuple):
     """The log odds of each row's `subject` class against the rest: prior + sum of contributions.
 
     With over two classes, "the rest" is the other classes mixed by their probabilities q. Since
-    log sum exp(s) = q.s + entropy(q), a term contributes its evidence for the subject less its
+    log sum exp(s) = q.s + entropy(q), a part contributes its evidence for the subject less its
     q-weighted mean for the others, and the entropy is counted with the prior.
     """
 
@@ -34,7 +32,7 @@ class Odds(NamedTuple):
     subject: Integers
     log: Floats
     prior: Floats
-    contributions: Floats  # (terms, rows)
+    contributions: Floats  # (parts, rows), where a part is a term or a column
     # +1 for the subject and -q for the rest: one row for each row, or one for all.
     against: Floats
 
@@ -42,17 +40,13 @@ class Odds(NamedTuple):
     def of(
         cls,
         prior: Floats,
-        terms: Sequence[Term],
-        rows: EncodedRows,
+        scores: Floats,
+        evidence: Floats,
         positive: int | None,
         decision_weights: Floats,
     ) -> Self:
-        count = len(rows.table)
-        scores = np.tile(contrast(prior), (count, 1))
-        evidence = np.empty((len(terms), *scores.shape))
-        for term, own in zip(terms, evidence, strict=True):
-            own[:] = term.contrasts(rows)
-            scores += own
+        """`evidence` is (parts, rows, contrasts), and `scores` is its sum plus the prior."""
+        count = len(scores)
         probabilities = softmax(scores)
         predicted = positive is None
         subject = (

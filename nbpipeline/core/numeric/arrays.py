@@ -7,6 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Positions = NDArray[np.int32]
 Integers = NDArray[np.integer[Any]]
 Keys = NDArray[np.uint64]
 Mask = NDArray[np.bool_]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from nbpipeline.core.numeric.arrays import Keys, encoded, numbers, whole
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MISSING = np.float64("nan").view(np.uint64)
 _BYTE_MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 # Small enough that a block's keys stay in the processor's cache from column to column.
@@ -17,7 +17,7 @@ _BLOCK_ROWS = 1 << 15
 
 def row_keys(table: pa.Table) -> Keys:
     """A well-mixed 64-bit hash of each row. Null and NaN hash alike, as do 0.0 and -0.0."""
-    keys = np.full(table.num_rows, _GOLDEN)
+    keys = np.full(table.num_rows, GOLDEN)
     columns = [_words_of(column) for column in table.columns]
     for start in range(0, len(keys), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
@@ -25,7 +25,7 @@ def row_keys(table: pa.Table) -> Keys:
         for words in columns:
             block ^= words(rows)
             block ^= block >> 32
-            block *= _GOLDEN
+            block *= GOLDEN
         block[:] = mix(block)
     return keys
 
@@ -80,5 +80,5 @@ def _string_words(strings: Any) -> Keys:
     within = 8 * (np.arange(counts.sum()) - np.repeat(firsts, counts))
     left = np.repeat(lengths, counts) - within
     words = word_at_byte[np.repeat(offsets[:-1], counts) + within] & _BYTE_MASKS[left.clip(max=8)]
-    sums = np.add.reduceat(mix(words + (left + 1).astype(np.uint64) * _GOLDEN), firsts)
+    sums = np.add.reduceat(mix(words + (left + 1).astype(np.uint64) * GOLDEN), firsts)
     return np.where(strings.is_null().to_numpy(zero_copy_only=False), _MISSING, sums)

@@ -50,7 +50,7 @@ class _Kernel:
 def kernel(function: Function) -> Function:
     """Compile `function` with numba, which is imported only when a kernel is first called.
 
-    A kernel takes positional arguments, and may call the other kernels of its module.
+    A kernel takes positional arguments, and may call other kernels.
     """
     return cast(Function, _Kernel(function, set()))
 

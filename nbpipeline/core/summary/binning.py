@@ -29,13 +29,16 @@ class ContingencyTable(NamedTuple):
         """The cells that training values can fall in, unless one is missing."""
         cells = np.zeros(1, np.intp)
         for axis in self.axes:
-            cells = (cells[:, None] * axis.size + axis.inner).ravel()
+            cells = (cells[:, None] * axis.size + axis.known).ravel()
         return cells
 
 
-def tally(summary: Summary, column: str, bins: int = BINS) -> ContingencyTable:
+def tally(
+    summary: Summary, column: str, bins: int = BINS, *, find_codes: bool = False
+) -> ContingencyTable:
     histogram = summary.columns[column]
     if isinstance(histogram, Histogram):
+        histogram = histogram.with_negative_codes() if find_codes else histogram
         return tally_bins(histogram, bins_of(column, histogram, bins))
     counts = summary.level_counts(column)
     axis = Levels(column=column, levels=counts.levels.to_pylist())
@@ -44,12 +47,14 @@ def tally(summary: Summary, column: str, bins: int = BINS) -> ContingencyTable:
 
 
 def tally_bins(histogram: Histogram, axis: Bins) -> ContingencyTable:
-    return ContingencyTable((axis,), histogram.binned(axis.locate(histogram.centres), axis.size))
+    counts = sums_by(axis.locate_amounts(histogram.centres), histogram.weights, axis.size)
+    counts[axis.missing :] += np.vstack([histogram.missing, histogram.special_weights])
+    return ContingencyTable((axis,), counts)
 
 
 def tally_joint(summary: Summary, columns: tuple[str, ...]) -> ContingencyTable:
     axes = tuple(tally(summary, column, JOINT_BINS).axes[0] for column in columns)
-    cells = math.prod(max(len(axis.inner), 1) for axis in axes)
+    cells = math.prod(max(len(axis.known), 1) for axis in axes)
     size = math.prod(axis.size for axis in axes)
     if cells > MOST_JOINT_CELLS or size > 20 * MOST_JOINT_CELLS:
         sizes = " x ".join(f"{len(axis.inner):,} ({axis.column})" for axis in axes[:12])
@@ -76,7 +81,7 @@ def bins_of(column: str, histogram: Histogram, bins: int) -> Bins:
     A column with few values gets a bin for each. Labels play no part, so they cannot leak in.
     """
     if not len(histogram.keys):
-        return Bins(column=column, edges=())
+        return Bins(column=column, edges=(), special=histogram.special)
     lows, highs = histogram.bounds
     masses = histogram.weights.sum(axis=1)
     few = len(masses) <= 2 * bins
@@ -84,4 +89,4 @@ def bins_of(column: str, histogram: Histogram, bins: int) -> Bins:
     below, above = highs[starts - 1], lows[starts]
     inner = np.maximum(below / 2 + above / 2, np.nextafter(below, np.inf))
     edges = (lows[0], *inner.tolist(), np.nextafter(highs[-1], np.inf))
-    return Bins(column=column, edges=edges, whole=histogram.whole)
+    return Bins(column=column, edges=edges, whole=histogram.whole, special=histogram.special)

@@ -14,21 +14,23 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, ratio, read_only, sums_by
+from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, ratio, read_only
+from nbpipeline.core.numeric.hashing import GOLDEN
 from nbpipeline.core.numeric.parallel import kernel
 
 # Larger values, such as a sentinel of 1.8e308, count as this, whose square is still finite.
 LARGEST = 1e100
+MOST_NEGATIVE_CODES, FEWEST_AMOUNTS = 5, 8
 
 _SIGN = np.uint64(1 << 63)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
     """`weights`, `means` and squared `deviations` are (buckets, classes), in ascending order.
 
-    NaN and infinite values count as `missing`.
+    NaN and infinite values count as `missing`. The `special` values are codes and not amounts, so
+    they are in no bucket; `special_weights` is (special values, classes).
     """
 
     limit: int
@@ -38,9 +40,23 @@ class Histogram:
     means: Floats
     deviations: Floats
     missing: Floats
+    special: tuple[float, ...]
+    special_weights: Floats
 
     @classmethod
-    def of(cls, values: Floats, codes: Integers, weights: Floats, classes: int, limit: int) -> Self:
+    def of(
+        cls,
+        values: Floats,
+        codes: Integers,
+        weights: Floats,
+        classes: int,
+        limit: int,
+        special: tuple[float, ...] = (),
+    ) -> Self:
+        apart = np.zeros((len(special), classes))
+        for counts, value in zip(apart, special, strict=True):
+            counts += np.bincount(codes, weights * (found := values == value), classes)
+            values, weights = read_only(np.where(found, np.nan, values)), weights * ~found
         room, shift = min(2 * limit, len(values)) + 1, 0
         while True:
             slots = np.full(8 << room.bit_length(), -1, np.int32)
@@ -54,7 +70,9 @@ class Histogram:
         mass, anchors, sums, squares = np.moveaxis(cells[order], 2, 0)
         offsets = ratio(sums, mass)
         deviations = np.maximum(squares - sums * offsets, 0)
-        fine = cls(limit, shift, keys[order], mass, anchors + offsets, deviations, missing)
+        fine = cls(
+            limit, shift, keys[order], mass, anchors + offsets, deviations, missing, special, apart
+        )
         return cls.merge([fine])
 
     @classmethod
@@ -72,11 +90,13 @@ class Histogram:
             np.concatenate([part.deviations for part in parts]),
         )
         missing = np.sum([part.missing for part in parts], axis=0)
-        return cls(limit, shift + dropped, keys, weights, means, deviations, missing)
+        apart = parts[0].special, np.sum([part.special_weights for part in parts], axis=0)
+        return cls(limit, shift + dropped, keys, weights, means, deviations, missing, *apart)
 
     @property
     def settings(self) -> str:
-        return f"a number in up to {self.limit:,} buckets"
+        special = "".join(f", with the special value {value!r}" for value in self.special)
+        return f"a number in up to {self.limit:,} buckets{special}"
 
     def mapped(self, classes: Floats) -> Self:
         """With class i's rows moved to class j and their weights multiplied by `classes[i, j]`."""
@@ -89,6 +109,29 @@ class Histogram:
             means=self.means[used] @ (classes > 0),
             deviations=self.deviations[used] @ classes,
             missing=self.missing @ classes,
+            special_weights=self.special_weights @ classes,
+        )
+
+    def with_negative_codes(self) -> Self:
+        """Treat a few negative whole numbers below a column of amounts as special values.
+
+        Values that lead up to zero, as -2 and -1 do, are more likely the tail of the amounts.
+        """
+        count = int((self.centres < 0).sum())
+        if not 0 < count <= MOST_NEGATIVE_CODES or len(self.keys) - count < FEWEST_AMOUNTS:
+            return self
+        codes = self.centres[:count].round()
+        exact = (
+            np.allclose(self.centres[:count], codes, 1e-12, 0) and not self.deviations[:count].any()
+        )
+        if not exact or (count > 1 and codes[-2] == -2):
+            return self
+        rest = {
+            name: getattr(self, name)[count:] for name in ("keys", "weights", "means", "deviations")
+        }
+        apart = np.vstack([self.special_weights, self.weights[:count]])
+        return replace(
+            self, special=(*self.special, *codes.tolist()), special_weights=apart, **rest
         )
 
     @cached_property
@@ -108,19 +151,16 @@ class Histogram:
         """Whether the values are known to be whole numbers."""
         return self.shift == 0 and bool((self.centres == np.floor(self.centres)).all())
 
-    def binned(self, bins: Integers, size: int) -> Floats:
-        """The weights summed by each bucket's bin, with the missing values in the last."""
-        counts = sums_by(bins, self.weights, size)
-        counts[-1] += self.missing
-        return counts
-
     def to_table(self) -> pa.Table:
-        """One row a bucket, after a first row for the settings and the missing values."""
-        blank = np.zeros_like(self.missing)
-        columns = {"key": np.append(np.uint64(self.limit << 8 | self.shift), self.keys)}
-        for name, first in ("weights", self.missing), ("means", blank), ("deviations", blank):
+        """One row a bucket, after those for the settings and missing values, and special values."""
+        header = np.uint64(len(self.special) << 40 | self.limit << 8 | self.shift)
+        columns = {
+            "key": np.hstack([header, np.array(self.special, float).view(np.uint64), self.keys])
+        }
+        apart = np.vstack([self.missing, self.special_weights])
+        for name, first in ("weights", apart), ("means", 0 * apart), ("deviations", 0 * apart):
             cells = np.append(first, getattr(self, name))
-            columns[name] = pa.FixedSizeListArray.from_arrays(cells, len(first))
+            columns[name] = pa.FixedSizeListArray.from_arrays(cells, len(self.missing))
         return pa.table(columns)
 
     @classmethod
@@ -129,8 +169,10 @@ class Histogram:
         weights, means, deviations = (
             column.chunk(0).values.to_numpy().reshape(len(keys), -1) for column in table.columns[1:]
         )
-        limit, shift = divmod(int(keys[0]), 1 << 8)
-        return cls(limit, shift, keys[1:], weights[1:], means[1:], deviations[1:], weights[0])
+        first, (limit, shift) = 1 + (int(keys[0]) >> 40), divmod(int(keys[0]) % (1 << 40), 1 << 8)
+        buckets = keys[first:], weights[first:], means[first:], deviations[first:]
+        special = tuple(keys[1:first].view(float).tolist())
+        return cls(limit, shift, *buckets, weights[0], special, weights[1:first])
 
 
 def _value_of(keys: Keys) -> Floats:
@@ -189,7 +231,7 @@ def _tally(
         value = min(max(value, -LARGEST), LARGEST)
         word = np.float64(value).view(np.int64)
         key = (np.uint64(word ^ (word >> 63)) ^ (_SIGN & ~np.uint64(word))) >> np.uint64(shift)
-        slot = np.int64(((key ^ (key >> np.uint64(32))) * _GOLDEN) >> spare_bits)
+        slot = np.int64(((key ^ (key >> np.uint64(32))) * GOLDEN) >> spare_bits)
         while slots[slot] >= 0 and keys[slots[slot]] != key:
             slot = (slot + 1) & last_slot
         if slots[slot] < 0:

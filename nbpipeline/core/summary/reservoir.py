@@ -19,8 +19,10 @@ import pyarrow as pa
 from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, Mask, plain, ratio, totals_by
 from nbpipeline.core.numeric.hashing import mix, row_keys
 
-MOST_ROWS = 1 << 15
-MOST_CELLS = 1 << 23
+# The most rows, and rows x columns, of a large sample and of an ordinary one. Only a model with
+# interactions needs the large one. Its work grows with the classes, so their rows shrink faster.
+MOST_ROWS, MOST_CELLS = 1 << 18, 1 << 22
+ORDINARY_ROWS, ORDINARY_CELLS = 1 << 15, 1 << 23
 FEWEST_CLASS_ROWS = 256
 FEWEST_GROUP_ROWS = 3
 # Up to this many distinct rows are a table of frequencies, however they repeat.
@@ -58,6 +60,7 @@ class Reservoir:
     copies: Floats
     weights: Floats
     spare: Floats
+    large: bool = False
 
     @classmethod
     def empty(cls, table: pa.Table) -> Self:
@@ -66,37 +69,39 @@ class Reservoir:
 
     @classmethod
     def of(
-        cls, table: pa.Table, codes: Integers, hashes: Keys, ids: Keys | None, weights: Floats
+        cls,
+        table: pa.Table,
+        codes: Integers,
+        hashes: Keys,
+        ids: Keys | None,
+        weights: Floats,
+        large: bool = False,
     ) -> Self:
         rows, groups = np.bincount(codes).astype(float), hashes if ids is None else ids
-        limit = _class_limit(len(rows), table.num_columns)
+        limit = _class_limit(len(rows), table.num_columns, large)
         members = [np.flatnonzero(codes == code) for code in range(len(rows))]
         near = np.concatenate([own[_candidates(groups[own], limit)] for own in members])
-        keys = hashes[near] if ids is None else mix(hashes[near] + ids[near])
-        table, ones = plain(table.take(near)), np.ones(len(near))
-        found = cls(table, codes[near], groups[near], keys, ones, weights[near], 0 * ones)
-        return cls.merge([found], rows)
+        keys, ones = (
+            hashes[near] if ids is None else mix(hashes[near] + ids[near]),
+            np.ones(len(near)),
+        )
+        kept, bookkeeping = _select(
+            rows, limit, codes[near], groups[near], keys, ones, weights[near], 0 * ones
+        )
+        return cls(plain(table.take(near[kept])), *bookkeeping, large)
 
     @classmethod
     def merge(cls, parts: Sequence[Self], rows: Floats) -> Self:
-        """`rows` is the number of rows in each class."""
-        codes, groups, keys, *amounts = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in _BOOKKEEPING
+        """`rows` is the number of rows in each class. The result is large only if all parts are."""
+        table, large = (
+            pa.concat_tables([part.table for part in parts]),
+            all(part.large for part in parts),
         )
-        order = _in_order(codes, groups, keys)
-        starts = _starts_run(keys[order]) | _starts_run(codes[order])
-        firsts, distinct = order[starts], np.empty_like(order)
-        distinct[order] = np.cumsum(starts) - 1
-        copies, weights, spare = (totals_by(distinct, each) for each in amounts)
-
-        table = pa.concat_tables([part.table for part in parts])
-        codes, groups = codes[firsts], groups[firsts]
-        kept = _within_limit(codes, groups, _class_limit(len(rows), table.num_columns))
-        kept |= _reach(copies, rows[codes], TRACKED_SHARE)
-        runs = _runs(codes, groups)
-        spare = totals_by(runs, spare + weights * ~kept)[runs[kept]] * _starts_run(runs[kept])
-        table, keys = table.take(firsts[kept]).combine_chunks(), keys[firsts[kept]]
-        return cls(table, codes[kept], groups[kept], keys, copies[kept], weights[kept], spare)
+        joined = (np.concatenate([getattr(part, name) for part in parts]) for name in _BOOKKEEPING)
+        kept, bookkeeping = _select(
+            rows, _class_limit(len(rows), table.num_columns, large), *joined
+        )
+        return cls(table.take(kept).combine_chunks(), *bookkeeping, large)
 
     @property
     def known(self) -> Floats:
@@ -110,13 +115,13 @@ class Reservoir:
         return len(np.unique(hashes)) <= FEW_ROWS or self.copies.sum() < LEAST_REPEATS * lines
 
     def take(self, rows: Integers) -> Self:
-        bookkeeping = (getattr(self, name)[rows] for name in _BOOKKEEPING)
-        return type(self)(self.table.take(rows), *bookkeeping)
+        bookkeeping = {name: getattr(self, name)[rows] for name in _BOOKKEEPING}
+        return replace(self, table=self.table.take(rows), **bookkeeping)
 
     def drawn(self, rows: Floats, totals: Floats) -> tuple[Self, Floats]:
         """Return the rows to learn from, and weights that add up to each class's total."""
         common = _reach(self.copies, rows[self.codes], COMMON_SHARE)
-        limit = _class_limit(len(rows), self.table.num_columns)
+        limit = _class_limit(len(rows), self.table.num_columns, self.large)
         kept = common | _within_limit(self.codes, self.groups, limit)
         runs = _runs(self.codes, self.groups)
         lost = totals_by(runs, self.spare + self.weights * ~kept)
@@ -130,7 +135,7 @@ class Reservoir:
 
     def expanded(self, weights: Floats, classes: tuple[str, ...]) -> WeightedSample:
         """Repeat each row once for each copy, or for a share of its copies in a large class."""
-        limit = _class_limit(len(classes), self.table.num_columns)
+        limit = _class_limit(len(classes), self.table.num_columns, self.large)
         population_weights = self.copies * weights / self.weights
         rates = limit / np.maximum(np.bincount(self.codes, population_weights), limit)
         repeats = np.clip(np.rint(population_weights * rates[self.codes]), 1, np.ceil(self.copies))
@@ -152,14 +157,36 @@ class Reservoir:
         return self.table, pa.table({name: getattr(self, name) for name in _BOOKKEEPING})
 
     @classmethod
-    def from_tables(cls, table: pa.Table, bookkeeping: pa.Table) -> Self:
-        return cls(table, *(column.to_numpy() for column in bookkeeping.columns))
+    def from_tables(cls, table: pa.Table, bookkeeping: pa.Table, large: bool) -> Self:
+        return cls(
+            table, large=large, **{name: bookkeeping[name].to_numpy() for name in _BOOKKEEPING}
+        )
 
 
-def _class_limit(classes: int, columns: int) -> int:
+def _class_limit(classes: int, columns: int, large: bool) -> int:
     # It never rises with the number of classes, which a merge can only increase.
-    rows = min(MOST_ROWS, MOST_CELLS // max(columns, 1))
-    return max(rows // max(classes, 2), FEWEST_CLASS_ROWS)
+    classes, columns = max(classes, 2), max(columns, 1)
+    ordinary = min(MOST_ROWS, ORDINARY_ROWS, ORDINARY_CELLS // columns) // classes
+    larger = min(MOST_ROWS, MOST_CELLS // columns) // (classes * (classes - 1))
+    return max(ordinary, larger if large else 0, FEWEST_CLASS_ROWS)
+
+
+def _select(
+    rows: Floats, limit: int, *bookkeeping: Any
+) -> tuple[Integers, tuple[Integers, Keys, Keys, Floats, Floats, Floats]]:
+    """Add equal rows together, and return the positions and bookkeeping of those that are kept."""
+    codes, groups, keys, *amounts = bookkeeping
+    order = _in_order(codes, groups, keys)
+    starts = _starts_run(keys[order]) | _starts_run(codes[order])
+    firsts, distinct = order[starts], np.empty_like(order)
+    distinct[order] = np.cumsum(starts) - 1
+    copies, weights, spare = (totals_by(distinct, each) for each in amounts)
+
+    codes, groups = codes[firsts], groups[firsts]
+    kept = _within_limit(codes, groups, limit) | _reach(copies, rows[codes], TRACKED_SHARE)
+    runs, firsts = _runs(codes, groups), firsts[kept]
+    spare = totals_by(runs, spare + weights * ~kept)[runs[kept]] * _starts_run(runs[kept])
+    return firsts, (codes[kept], groups[kept], keys[firsts], copies[kept], weights[kept], spare)
 
 
 def _reach(copies: Floats | Integers, class_rows: Floats | int, share: float) -> Mask:

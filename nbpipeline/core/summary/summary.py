@@ -9,7 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, encoded, numbers, totals_by
+from nbpipeline.core.numeric.arrays import (
+    Floats,
+    Integers,
+    Keys,
+    encoded,
+    numbers,
+    totals_by,
+    whole,
+)
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.numeric.parallel import map_items, map_rows
 from nbpipeline.core.results import Result
@@ -49,6 +57,7 @@ class _Header(Result):
     balancing: Balancing | None
     columns: dict[str, str]
     joints: tuple[tuple[str, ...], ...]
+    large_sample: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +106,7 @@ class Summary:
         }
         hashes = np.concatenate(map_rows(lambda a, b: row_keys(table[a:b]), len(table), 1 << 18))
         rows = np.bincount(codes).astype(float)
-        reservoir = Reservoir.of(table, codes, hashes, keys, weights)
+        reservoir = Reservoir.of(table, codes, hashes, keys, weights, _needs_large_sample(recipe))
         return cls(classes, rows, totals_by(codes, weights), reservoir, columns, joints)
 
     @classmethod
@@ -209,6 +218,7 @@ class Summary:
             balancing=self.balancing,
             columns={name: type(counts).__name__ for name, counts in self.columns.items()},
             joints=tuple(self.joints),
+            large_sample=self.reservoir.large,
         )
         counts: list[Counts | CellCounts] = [*self.columns.values(), *self.joints.values()]
         tables = [*self.reservoir.to_tables(), *(each.to_table() for each in counts)]
@@ -222,7 +232,7 @@ class Summary:
             header.classes,
             np.array(header.rows),
             np.array(header.totals),
-            Reservoir.from_tables(next(tables), next(tables)),
+            Reservoir.from_tables(next(tables), next(tables), header.large_sample),
             {name: _KINDS[kind].from_table(next(tables)) for name, kind in header.columns.items()},
             {group: CellCounts.from_table(next(tables)) for group in header.joints},
             header.balancing,
@@ -247,10 +257,22 @@ def summary_settings(recipe: Recipe) -> dict[str, Any]:
     def counted(feature: Feature) -> Any:
         if feature.type == "text":
             return counting_plan(feature, recipe.model.method).model_dump()
-        return _bucket_limit(feature, recipe) if feature.type == "number" else feature.type
+        return (
+            [_bucket_limit(feature, recipe), *feature.special]
+            if feature.type == "number"
+            else feature.type
+        )
 
-    features = [[name, counted(feature)] for name, feature in recipe.features.items()]
-    return {"features": features, "joints": [list(group) for group in recipe.joints()]}
+    return {
+        "features": [[name, counted(feature)] for name, feature in recipe.features.items()],
+        "joints": [list(group) for group in recipe.joints()],
+        "large_sample": _needs_large_sample(recipe),
+    }
+
+
+def _needs_large_sample(recipe: Recipe) -> bool:
+    crossable = sum(feature.type != "text" for feature in recipe.features.values())
+    return recipe.model.method == "default" and crossable > 1
 
 
 def _bucket_limit(feature: Feature, recipe: Recipe) -> int:
@@ -261,11 +283,15 @@ def _bucket_limit(feature: Feature, recipe: Recipe) -> int:
 def _features(table: pa.Table, recipe: Recipe) -> pa.Table:
     if absent := set(recipe.features).difference(table.column_names):
         raise DataError(f"The rows lack the feature {min(absent)!r}.")
-    columns = {
-        name: table[name].cast(pa.float64()) if feature.type == "number" else table[name]
-        for name, feature in recipe.features.items()
-    }
-    return pa.table(columns)
+
+    def prepared(name: str) -> Any:
+        # A category is counted, hashed and sampled, so it pays to look its strings up only once.
+        column, kind = table[name], recipe.features[name].type
+        if kind == "category" and not pa.types.is_dictionary(column.type):
+            return whole(column).dictionary_encode()
+        return column.cast(pa.float64()) if kind == "number" else column
+
+    return pa.table(map_items(prepared, list(recipe.features)), list(recipe.features))
 
 
 def _checked_weights(weights: Floats | None, rows: int) -> Floats:
@@ -305,7 +331,7 @@ def _count(
 ) -> Counts:
     if feature.type == "number":
         limit = _bucket_limit(feature, recipe)
-        return Histogram.of(numbers(column), codes, weights, len(classes), limit)
+        return Histogram.of(numbers(column), codes, weights, len(classes), limit, feature.special)
     if feature.type == "category":
         return LevelCounts.of(column, codes, weights, len(classes))
     plan = counting_plan(feature, recipe.model.method)

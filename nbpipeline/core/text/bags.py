@@ -8,11 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from nbpipeline.core.numeric.arrays import Floats, Keys
-from nbpipeline.core.text.letters import Letters, Positions, Strings, spell
+from nbpipeline.core.numeric.arrays import Floats, Keys, Positions
+from nbpipeline.core.numeric.hash_index import HashIndex, distinct
+from nbpipeline.core.text.letters import Letters, Strings, spell
 from nbpipeline.core.text.plan import TextPlan
 from nbpipeline.core.text.spans import Spans, grams, words
-from nbpipeline.core.text.vocabulary import Vocabulary, distinct, span_keys
+from nbpipeline.core.text.vocabulary import span_keys
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,7 @@ class Bags:
         """Per row, one over the root of its distinct tokens, since they repeat one another."""
         return 1 / np.sqrt(np.maximum(np.diff(self.offsets), 1))
 
-    def matrix(
-        self, vocabulary: Vocabulary, plan: TextPlan, idf: Floats | None = None
-    ) -> csr_array:
+    def matrix(self, vocabulary: HashIndex, plan: TextPlan, idf: Floats | None = None) -> csr_array:
         """Rows by tokens, counted as the plan says. The last column takes the unknown tokens."""
         columns = vocabulary.find(self.keys)
         shape = (len(self.offsets) - 1, len(vocabulary) + 1)

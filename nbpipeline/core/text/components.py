@@ -16,16 +16,16 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
+from nbpipeline.core.numeric.arrays import Floats, Integers, Mask, Positions
+from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
-from nbpipeline.core.text.letters import Positions, batches
+from nbpipeline.core.text.letters import batches
 from nbpipeline.core.text.margins import fit_margins
 from nbpipeline.core.text.sample import TextSample
 from nbpipeline.core.text.spans import LONGEST_GRAM
 from nbpipeline.core.text.term import TextTerm
-from nbpipeline.core.text.vocabulary import Vocabulary
 
 # A token in one row says next to nothing, and most tokens are in one row.
 MIN_DOCUMENTS = 2
@@ -77,7 +77,7 @@ def fit_components(counts: TextCounts, sample: TextSample) -> TextComponents:
     plan = counts.plan
     counts = counts.commonest(plan.vocabulary, MIN_DOCUMENTS)
     unit = sum(counts.totals.written) / counts.totals.documents if counts.totals.documents else 1.0
-    statistics, vocabulary = _statistics(counts, unit), Vocabulary(counts.keys)
+    statistics, vocabulary = _statistics(counts, unit), HashIndex(counts.keys)
     margins = fit_margins(sample, unit, vocabulary, counts)
     folds = sample.folds()
     removed, copies = sample.removals(len(counts.classes))

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, ratio, sums_by
+from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, Positions, ratio, sums_by
+from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.parallel import kernel, map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
-from nbpipeline.core.text.letters import Positions, Strings, batches
+from nbpipeline.core.text.letters import Strings, batches
 from nbpipeline.core.text.plan import TextPlan
-from nbpipeline.core.text.vocabulary import Vocabulary, token_keys
+from nbpipeline.core.text.vocabulary import token_keys
 from nbpipeline.errors import DataError
 
 # These bound the memory in use, whatever the number of rows or parts.
@@ -127,7 +128,7 @@ class TextCounts:
 
     def without(self, part: "TextCounts") -> Self:
         """These counts less those of some of their own rows, which have the same classes."""
-        numbers = Vocabulary(part.keys).find(self.keys)
+        numbers = HashIndex(part.keys).find(self.keys)
         totals = TextTotals.of(
             self.plan,
             self.classes,
@@ -184,7 +185,7 @@ def _count(
     bags: Bags, codes: NDArray[np.int64], classes: tuple[str, ...], weights: Floats, plan: TextPlan
 ) -> TextCounts:
     """One batch's counts, with the tokens in the order met."""
-    met = Vocabulary(bags.keys)
+    met = HashIndex(bags.keys)
     documents, amounts = np.zeros(len(met), np.int64), np.zeros((len(met), len(classes)))
     counts = np.ones_like(bags.counts) if plan.counting == "presence" else bags.counts
     _tally(bags.offsets, met.numbers, counts, codes, weights, documents, amounts)
@@ -199,7 +200,7 @@ def _add(parts: Sequence[TextCounts]) -> TextCounts:
         raise DataError(f"These counts cannot be merged: {', and '.join(sorted(settings))}.")
     classes = tuple(sorted({label for part in parts for label in part.classes}))
     keys = np.concatenate([part.keys for part in parts])
-    met = Vocabulary(keys)
+    met = HashIndex(keys)
     documents, amounts = np.zeros(len(met), np.int64), np.zeros((len(met), len(classes)))
     written, blank = np.zeros((2, len(classes)))
     cuts = np.cumsum([len(part.keys) for part in parts])[:-1]

@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.numeric.arrays import Mask, whole
+from nbpipeline.core.numeric.arrays import Mask, Positions, whole
 from nbpipeline.core.numeric.parallel import kernel
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray
 Codes = NDArray[np.uint32]
-Positions = NDArray[np.int32]
 
 UNMET, INVISIBLE, SPACE, PUNCTUATION, SYMBOL, NUMBER, LETTER, HAN = range(8)
 BLANK, ZERO, APOSTROPHE = map(ord, " 0'")

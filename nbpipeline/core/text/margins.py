@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
+from nbpipeline.core.numeric.arrays import Floats, Integers, Mask, Positions
+from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.counts import TextCounts
-from nbpipeline.core.text.letters import Positions, batches, sizes
+from nbpipeline.core.text.letters import batches, sizes
 from nbpipeline.core.text.sample import FOLDS, TextSample
-from nbpipeline.core.text.vocabulary import Vocabulary
 
 PASSES = 4
 COST = 1.0
@@ -26,7 +26,7 @@ TRAINING_BYTES = 4 << 20
 
 
 def fit_margins(
-    sample: TextSample, unit: float, vocabulary: Vocabulary, counts: TextCounts
+    sample: TextSample, unit: float, vocabulary: HashIndex, counts: TextCounts
 ) -> NDArray[np.float32]:
     """(folds, tokens + 1, classes) weights. `unit` is the weight of an average row."""
     classes, plan = len(counts.classes), counts.plan

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.arrays import Floats, Positions
+from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.text.bags import Bags
-from nbpipeline.core.text.letters import Letters, Positions, spell
+from nbpipeline.core.text.letters import Letters, spell
 from nbpipeline.core.text.plan import TextPlan
 from nbpipeline.core.text.spans import Spans, words
-from nbpipeline.core.text.vocabulary import Vocabulary, span_keys
+from nbpipeline.core.text.vocabulary import span_keys
 
 WORDS_NAMED = 3
 LONGEST_NAMED = 30
@@ -37,7 +38,7 @@ class WordContributions:
         letters = bags.letters
         starts, ends, offsets = bags.spans if plan.tokens == "words" else words(letters)
         rows = np.repeat(np.arange(len(offsets) - 1, dtype=np.uint64), np.diff(offsets))
-        met = Vocabulary(span_keys(letters.codes, starts, ends) + rows)
+        met = HashIndex(span_keys(letters.codes, starts, ends) + rows)
         word_at = _word_at(len(letters.codes), starts, ends, met.numbers)
         contrasts = np.array(directions, np.float64, order="C")
         token_contributions = _contributions(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nbpipeline.core.numeric.arrays import Mask
+from nbpipeline.core.numeric.arrays import Mask, Positions
 from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.text.letters import (
     APOSTROPHE,
@@ -16,7 +16,6 @@ from nbpipeline.core.text.letters import (
     SPACE,
     SYMBOL,
     Letters,
-    Positions,
     decode,
 )
 

@@ -9,13 +9,14 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.parallel import map_items
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Strings, batches
 from nbpipeline.core.text.plan import TextPlan
 from nbpipeline.core.text.reasons import WordContributions
-from nbpipeline.core.text.vocabulary import Vocabulary
+from nbpipeline.core.text.vocabulary import token_keys
 
 EVERYTHING_ELSE = "(everything else)"
 
@@ -24,7 +25,7 @@ EVERYTHING_ELSE = "(everything else)"
 class _Lookup:
     """The term as arrays. Each ends with an entry of zeros for tokens that it does not know."""
 
-    vocabulary: Vocabulary
+    vocabulary: HashIndex
     weights: Floats
     idf: Floats | None
 
@@ -50,7 +51,7 @@ class TextTerm(Result):
         weights = np.zeros((len(self.tokens) + 1, len(self.weights)))
         weights[:-1] = np.array(self.weights).T
         return _Lookup(
-            Vocabulary.of(pa.array(self.tokens, pa.string())),
+            HashIndex(token_keys(pa.array(self.tokens, pa.string()))),
             weights,
             None if self.idf is None else np.append(self.idf, 0.0),
         )

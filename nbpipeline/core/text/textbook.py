@@ -3,6 +3,7 @@
 import numpy as np
 
 from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.likelihoods import (
     bernoulli_log_probabilities,
     complement_weights,
@@ -15,7 +16,6 @@ from nbpipeline.core.text.letters import batches
 from nbpipeline.core.text.plan import text_family
 from nbpipeline.core.text.sample import FOLDS, TextSample
 from nbpipeline.core.text.term import TextTerm
-from nbpipeline.core.text.vocabulary import Vocabulary
 
 
 def fit_textbook(
@@ -71,7 +71,7 @@ def _tfidf_per_occurrence(counts: TextCounts, idf: Floats, sample: TextSample) -
     measured on the sample, which is exact when that holds every row. A token that the sample lacks
     takes its class's mean.
     """
-    vocabulary, padded = Vocabulary(counts.keys), np.append(idf, 0.0)
+    vocabulary, padded = HashIndex(counts.keys), np.append(idf, 0.0)
     shares = np.eye(len(counts.classes))[sample.codes] * sample.weights[:, None]
 
     scaled, plain = np.zeros((2, *counts.amounts.shape))

@@ -5,13 +5,13 @@ With many rows the test rejects departures too small to matter, so the verdict w
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.numeric.arrays import Floats, numbers
 from nbpipeline.core.results import Normality
 from nbpipeline.core.settings import Recipe
 
@@ -64,11 +64,17 @@ def of_summary(summary: "Summary", recipe: Recipe) -> tuple[Normality, ...]:
     table, labels, _ = summary.sample
     members = {label: table.filter(pc.equal(labels, label)) for label in summary.classes}
     return tuple(
-        assess(column, label, ordered_sample(rows[column].to_numpy()))
+        assess(column, label, ordered_sample(amounts(rows[column], feature.special)))
         for column, feature in recipe.features.items()
         if feature.type == "number"
         for label, rows in members.items()
     )
+
+
+def amounts(column: Any, special: tuple[float, ...]) -> Floats:
+    """Return a column's numbers, with NaN for its special codes."""
+    values = numbers(column)
+    return np.where(np.isin(values, special), np.nan, values) if special else values
 
 
 def ordered_sample(values: Floats) -> Floats:

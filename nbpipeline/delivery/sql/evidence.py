@@ -39,14 +39,22 @@ def class_scores(
         | {name: _rescaled(term, inputs.features[term.column]) for term, name in curves},
     )
     transformed = [(term, name, layers.name("curve")) for term, name in curves]
-    if curves:
+    tables = [(term, _cell(dialect, term, codes)) for term in terms if isinstance(term, TableTerm)]
+    # A sparse table's list of cells is long, so it is written once and not once for each class.
+    sparse = {
+        at: layers.name("cell") for at, (term, _) in enumerate(tables) if term.cells is not None
+    }
+    if curves or sparse:
         layers.add(
-            {name: _transformed(term.transform, given) for term, given, name in transformed},
+            {name: _transformed(term.transform, given) for term, given, name in transformed}
+            | {name: tables[at][1] for at, name in sparse.items()},
             drop=[name for _, name in curves],
         )
 
     summands = [[f"CAST({number(prior)} AS {DOUBLE})" for prior in contrast(model.prior)]]
-    summands += [_looked_up(dialect, term, codes) for term in terms if isinstance(term, TableTerm)]
+    summands += [
+        _looked_up(dialect, term, sparse.get(at, cell)) for at, (term, cell) in enumerate(tables)
+    ]
     summands += [_curve(term, name) for term, _, name in transformed]
     scores = {layers.name("score"): total(parts) for parts in zip(*summands, strict=True)}
     layers.keep([inputs.key], scores)
@@ -67,14 +75,33 @@ def _code(dialect: Dialect, axis: Axis, value: str) -> str:
         code = f"COALESCE({dialect.position(value, axis.levels)}, {axis.unseen})"
     else:
         code = str(axis.unseen)
-    return f"CASE WHEN {value} IS NULL THEN {axis.missing} ELSE {code} END"
+    special = enumerate(axis.special if isinstance(axis, Bins) else (), axis.missing + 1)
+    branches = "".join(f" WHEN {value} = {number(each)} THEN {at}" for at, each in special)
+    return f"CASE WHEN {value} IS NULL THEN {axis.missing}{branches} ELSE {code} END"
 
 
-def _looked_up(dialect: Dialect, term: TableTerm, codes: dict[Axis, str]) -> list[str]:
-    cell = codes[term.axes[0]]
-    for axis in term.axes[1:]:
-        cell = f"({cell} * {axis.size} + {codes[axis]})"
-    return [f"({dialect.array(values)})[{cell} + 1]" for values in contrast(term.values).T.tolist()]
+def _cell(dialect: Dialect, term: TableTerm, codes: dict[Axis, str]) -> str:
+    """Return the row's position in the term's values. In a sparse table it may be null."""
+    parts = [codes[axis] for axis in term.axes]
+    if term.cells is not None:
+        parts = [f"CAST({_in_range(axis, codes[axis])} AS BIGINT)" for axis in term.axes]
+    cell = parts[0]
+    for axis, code in zip(term.axes[1:], parts[1:], strict=True):
+        cell = f"({cell} * {axis.size} + {code})"
+    if term.cells is None:
+        return cell
+    return dialect.position(f"CAST({cell} AS TEXT)", list(map(str, term.cells.tolist())))
+
+
+def _in_range(axis: Axis, code: str) -> str:
+    if not isinstance(axis, Bins) or not (last := len(axis.edges)):
+        return code
+    return f"CASE {code} WHEN 0 THEN 1 WHEN {last} THEN {last - 1} ELSE {code} END"
+
+
+def _looked_up(dialect: Dialect, term: TableTerm, cell: str) -> list[str]:
+    arrays = map(dialect.array, contrast(term.values).T.tolist())
+    return [f"COALESCE(({array})[{cell} + 1], 0)" for array in arrays]
 
 
 def _rescaled(term: CurveTerm, value: str) -> str:

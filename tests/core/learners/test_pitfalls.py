@@ -102,9 +102,9 @@ def test_the_default_does_not_extrapolate(repeats):
 @both_methods
 def test_an_unseen_category_is_no_evidence_and_is_counted(method):
     x, y, _ = shifted(20_000, rate=0.01, gap=2)
-    model = NaiveBayes(method).fit(pd.DataFrame({"shop": np.round(x).astype(str)}), y)
+    model = NaiveBayes(method).fit(pd.DataFrame({"shop": [f"s{each:.0f}" for each in x]}), y)
     assert chance(model, shop=["new", None]) == pytest.approx([y.mean()] * 2)
-    oddities = model.model_.score(pa.table({"shop": ["new", "new", None, "1.0"]})).oddities
+    oddities = model.model_.score(pa.table({"shop": ["new", "new", None, "s1"]})).oddities
     assert oddities == {"shop": {"unseen": 2, "missing": 1}}
 
 

@@ -1,5 +1,7 @@
 """Scores, explanations, reasons and decisions."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -48,17 +50,40 @@ def test_terms_sum_to_the_log_odds(fitted):
     )
 
 
-def test_reasons_are_the_strongest_pulls_towards_the_score(fitted):
+def test_columns_share_their_terms_and_sum_to_the_log_odds(fitted):
+    model, table = fitted
+    by_term, by_column = model.explain(table), model.explain(table, by="column")
+    assert list(by_column.names) == table.column_names
+    shares = [
+        [(name in t.columns) / len(t.columns) for name in by_column.names] for t in model.terms
+    ]
+    np.testing.assert_allclose(by_column.contributions, by_term.contributions @ shares, atol=1e-12)
+    np.testing.assert_allclose(
+        by_column.prior + by_column.contributions.sum(axis=1), by_term.log_odds, atol=1e-12
+    )
+
+
+def test_reasons_are_the_columns_that_did_most_for_the_decision(fitted):
     model, table = fitted[0], fitted[1][:300]
-    explained, reasons = model.explain(table), model.score(table, 2).reasons.to_pylist()
-    for pulls, phrases, given in zip(
-        explained.contributions, model.phrases(table), reasons, strict=True
-    ):
-        sign, verdict = (1, "raises") if pulls.sum() >= 0 else (-1, "lowers")
-        strongest = [
-            at for at in np.argsort(-sign * pulls, kind="stable")[:2] if sign * pulls[at] > 0
-        ]
-        assert given == [f"{phrases[at]} ({verdict} the odds)" for at in strongest]
+    explained, scores = model.explain(table, by="column"), model.score(table, 2)
+    for at, parts in enumerate(explained.contributions):
+        flagged = model.classes[scores.predicted[at]] == explained.labels[at]
+        sign, verdict = (1, "raises") if flagged else (-1, "lowers")
+        best = [each for each in np.argsort(-sign * parts)[:2] if sign * parts[each] > 0]
+        assert scores.reason_codes[at].as_py() == [explained.names[each] for each in best]
+        assert scores.reason_contributions[at].as_py() == pytest.approx(parts[best])
+        for reason, name in zip(
+            scores.reasons[at].as_py(), scores.reason_codes[at].as_py(), strict=True
+        ):
+            said, own = (
+                re.fullmatch(rf"{name} is (.*) \({verdict} the odds\)", reason)[1],
+                table[name][at].as_py(),
+            )
+            assert (
+                float(said) == pytest.approx(own, rel=1e-6)
+                if isinstance(own, float)
+                else said == (own or "missing")
+            )
 
 
 def test_a_model_survives_json(fitted):
@@ -81,28 +106,6 @@ def test_a_lacking_column_is_named(fitted):
     model, table = fitted
     with pytest.raises(DataError, match="'amount'"):
         model.probabilities(table.drop_columns("amount"))
-
-
-@pytest.mark.parametrize(
-    ("edges", "whole", "expected"),
-    [
-        ((0, 0.5, 3.5, 9.0000001), True, ["under 0", "0", "1 to 3", "4 to 9", "over 9.0000001"]),
-        (
-            (0.12345, 0.789, np.nextafter(250, 300)),
-            False,
-            ["under 0.12345", "0.12 to 0.79", "0 to 250", "over 250"],
-        ),
-        (
-            (1e9, 1e9 + 0.25),
-            False,
-            ["under 1000000000", "1000000000 to 1000000000.25", "over 1000000000.25"],
-        ),
-    ],
-)
-def test_bins_in_words(edges, whole, expected):
-    axis = Bins(column="x", edges=edges, whole=whole)
-    found = axis.phrases(np.arange(axis.size)).to_pylist()
-    assert found == [f"x is {words}" for words in [*expected, "missing"]]
 
 
 @pytest.mark.parametrize("edges", [0, 1, 2, 7, 8, 100])

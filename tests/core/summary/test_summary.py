@@ -182,7 +182,9 @@ def test_settings_name_only_what_changes_the_counts():
     def settings(**given):
         return summary_settings(recipe_of(frame, **given))
 
-    assert settings(model={"method": "textbook"}, balance={"share": 0.3}) == settings()
+    assert settings(model={"max_term_columns": 1}, balance={"share": 0.3}) == settings()
+    assert settings(model={"method": "textbook"}) == settings(model={"method": "gaussian"})
+    assert settings(features={"age": {"special": [-1]}}) != settings()
     assert settings(features={"age": {"monotone": "increasing"}}) == settings()
     assert settings(features={"age": {"window": 2}}) != settings()
     assert settings(features={"calls": "category"}) != settings()

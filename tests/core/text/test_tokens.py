@@ -5,10 +5,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.text import letters
 from nbpipeline.core.text.letters import Letters, spell
 from nbpipeline.core.text.spans import grams, words
-from nbpipeline.core.text.vocabulary import Vocabulary, span_keys, token_keys
+from nbpipeline.core.text.vocabulary import span_keys, token_keys
 from tests.core.text.corpus import strings
 
 
@@ -97,6 +98,6 @@ def test_stored_tokens_have_the_keys_of_tokens_in_text():
 
 def test_distinct_tokens_get_distinct_numbers():
     pairs = [chr(0x4E00 + a) + chr(0x4E00 + b) for a in range(400) for b in range(400)]
-    vocabulary = Vocabulary.of(strings(pairs))
+    vocabulary = HashIndex(token_keys(strings(pairs)))
     found = vocabulary.find(token_keys(strings([*pairs, "unknown"])))
     np.testing.assert_array_equal(found, np.arange(len(pairs) + 1))

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
-from nbpipeline.core.numeric.arrays import Floats, Integers
+from nbpipeline.core.numeric.arrays import Floats, Integers, Singles
 from nbpipeline.core.numeric.parallel import kernel
 
 # Rows x classes that stay in the processor's cache.
 _BLOCK_CELLS = 4096
 
 # (components, rows, contrasts). Single precision halves the time, and is far finer than the noise.
-Evidence = NDArray[np.float32]
+Evidence = Singles
 
 
 class Penalty(NamedTuple):

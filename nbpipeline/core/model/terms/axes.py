@@ -1,6 +1,5 @@
-"""The ways in which a column's values fall into cells, and the words for each cell."""
+"""The ways in which a column's values fall into cells."""
 
-import math
 from functools import cached_property
 from typing import Any, Literal
 
@@ -19,17 +18,15 @@ OddValue = Literal["missing", "unseen", "out of range"]
 class Bins(Result):
     """A number's code is how many `edges` are at or below it. NaN and infinity are `missing`.
 
-    The outer edges bound the training range. `whole` says that it held whole numbers only.
+    The outer edges bound the training range. `whole` says that it held whole numbers only. The
+    `special` values have the codes after `missing`.
     """
 
     kind: Literal["bins"] = "bins"
     column: str
     edges: tuple[float, ...]
     whole: bool = False
-
-    @property
-    def cuts(self) -> tuple[float, ...]:
-        return self.edges
+    special: tuple[float, ...] = ()
 
     @property
     def missing(self) -> int:
@@ -37,7 +34,7 @@ class Bins(Result):
 
     @property
     def size(self) -> int:
-        return len(self.edges) + 2
+        return len(self.edges) + 2 + len(self.special)
 
     @property
     def inner(self) -> Integers:
@@ -45,53 +42,42 @@ class Bins(Result):
         return np.arange(1, len(self.edges))
 
     @property
+    def known(self) -> Integers:
+        """The codes of the values that training may have seen."""
+        return np.append(self.inner, np.arange(self.missing + 1, self.size))
+
+    @cached_property
     def nearest(self) -> Integers:
         """For each code, the one to use instead of extrapolating."""
         codes = np.arange(self.size)
         if self.edges:
-            codes[[0, -2]] = 1, len(self.edges) - 1
+            codes[[0, len(self.edges)]] = 1, len(self.edges) - 1
         return codes
 
+    def held_in_range(self, codes: Integers) -> Integers:
+        return self.nearest.take(codes)
+
     def locate(self, values: Floats) -> Integers:
+        codes = self.locate_amounts(values)
+        for code, value in enumerate(self.special, self.missing + 1):
+            codes[values == value] = code
+        return codes
+
+    def codes_of(self, finer: "Bins") -> Integers | None:
+        """Return our code for each of `finer`'s, or None if one of its bins spans two of ours."""
+        if self.special != finer.special or not set(finer.edges).issuperset(self.edges):
+            return None
+        ours = self._padded_edges.searchsorted(finer._padded_edges[: len(finer.edges)], "right")
+        return np.concatenate([[0], ours, np.arange(self.missing, self.size)])
+
+    def locate_amounts(self, values: Floats) -> Integers:
         codes = np.zeros(len(values), np.uint64)
         _search(self._padded_edges, values, self.missing, codes)
         return codes.view(np.int64)
 
     def oddities(self, counts: Integers) -> dict[OddValue, int]:
-        outside = counts[0] + counts[-2] if self.edges else counts[0]
-        return {"missing": int(counts[-1]), "out of range": int(outside)}
-
-    def phrases(self, codes: Integers) -> Any:
-        for code in set(codes.tolist()).difference(self._said):
-            self._said[code] = f"{self.column} is {self._span(code)}"
-        return pa.array([self._said[code] for code in codes.tolist()], pa.string())
-
-    @cached_property
-    def _said(self) -> dict[int, str]:
-        return {}
-
-    def _span(self, code: int) -> str:
-        if code == self.missing:
-            return "missing"
-        if not self.edges:
-            return "present"
-        if code == 0:
-            return f"under {self._figure(self.edges[0])}"
-        if code == len(self.edges):
-            return f"over {self._figure(math.nextafter(self.edges[-1], -math.inf))}"
-        low, high = self.edges[code - 1], math.nextafter(self.edges[code], -math.inf)
-        if self.whole:
-            low, high = math.ceil(low), math.floor(high)
-        elif 1e-300 < high - low < math.inf:
-            # Rounded outwards, so that the words are true of every value in the bin.
-            step = 10.0 ** (math.floor(math.log10(high - low)) - 1)
-            low, high = math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step
-        lowest, highest = self._figure(low), self._figure(high)
-        return lowest if lowest == highest else f"{lowest} to {highest}"
-
-    @staticmethod
-    def _figure(value: float) -> str:
-        return f"{value:.13g}" if abs(value) > 1e-300 else "0"
+        outside = counts[0] + counts[len(self.edges)] if self.edges else counts[0]
+        return {"missing": int(counts[self.missing]), "out of range": int(outside)}
 
     @cached_property
     def _padded_edges(self) -> Floats:
@@ -105,10 +91,6 @@ class Levels(Result):
     kind: Literal["levels"] = "levels"
     column: str
     levels: tuple[str, ...]
-
-    @property
-    def cuts(self) -> tuple[str, ...]:
-        return self.levels
 
     @property
     def missing(self) -> int:
@@ -127,8 +109,15 @@ class Levels(Result):
         return np.arange(len(self.levels))
 
     @property
+    def known(self) -> Integers:
+        return self.inner
+
+    @property
     def nearest(self) -> Integers:
         return np.arange(self.size)
+
+    def held_in_range(self, codes: Integers) -> Integers:
+        return codes
 
     def locate(self, levels: Any, positions: Integers) -> Integers:
         found = pc.index_in(levels.cast(pa.string()), self._levels_and_null).fill_null(self.unseen)
@@ -136,14 +125,6 @@ class Levels(Result):
 
     def oddities(self, counts: Integers) -> dict[OddValue, int]:
         return {"missing": int(counts[self.missing]), "unseen": int(counts[self.unseen])}
-
-    def phrases(self, codes: Integers) -> Any:
-        return self._said.take(codes)
-
-    @cached_property
-    def _said(self) -> Any:
-        values = (*self.levels, "missing", "a rare or new value")
-        return pa.array([f"{self.column} is {value or 'empty'}" for value in values])
 
     @cached_property
     def _levels_and_null(self) -> Any:
@@ -159,7 +140,9 @@ class EncodedRows:
     def __init__(self, table: pa.Table) -> None:
         self.table = table
         self._encoded: dict[str, tuple[Any, Integers]] = {}
-        self._codes: dict[str, list[tuple[Axis, Integers]]] = {}
+        self._first_bins: dict[str, Bins] = {}
+        # By the identity of the axis, which is kept so that its identity is not reused.
+        self._codes: dict[int, tuple[Axis, Integers]] = {}
 
     def column(self, name: str) -> Any:
         try:
@@ -168,24 +151,30 @@ class EncodedRows:
             raise DataError(f"The model needs the column {name!r}, which the rows lack.") from None
 
     def codes(self, axis: Axis) -> Integers:
-        known = self._codes.setdefault(axis.column, [])
-        for other, codes in known:
-            if other is axis or other.cuts == axis.cuts:
-                return codes
-        if isinstance(axis, Bins):
-            codes = axis.locate(numbers(self.column(axis.column)))
-        else:
+        if id(axis) not in self._codes:
+            self._codes[id(axis)] = axis, self._locate(axis)
+        return self._codes[id(axis)][1]
+
+    def _locate(self, axis: Axis) -> Integers:
+        if isinstance(axis, Levels):
             if axis.column not in self._encoded:
                 self._encoded[axis.column] = encoded(self.column(axis.column))
-            codes = axis.locate(*self._encoded[axis.column])
-        known.append((axis, codes))
-        return codes
+            return axis.locate(*self._encoded[axis.column])
+        # Interactions merge the bins of the column's own term, so its codes spare them a search.
+        finest = self._first_bins.setdefault(axis.column, axis)
+        if finest is not axis and (merged := axis.codes_of(finest)) is not None:
+            return merged.take(self.codes(finest), mode="clip")
+        return axis.locate(numbers(self.column(axis.column)))
 
-    def cells(self, axes: tuple[Axis, ...]) -> Integers:
-        """Each row's position in a row-major table with these axes."""
-        cells = self.codes(axes[0])
-        for axis in axes[1:]:
-            cells = cells * axis.size + self.codes(axis)
+    def cells(self, axes: tuple[Axis, ...], within_range: bool = False) -> Integers:
+        """Return each row's position in a row-major table with these axes."""
+        codes = [self.codes(axis) for axis in axes]
+        if within_range:
+            codes = [axis.held_in_range(own) for axis, own in zip(axes, codes, strict=True)]
+        cells = codes[0]
+        for axis, own in zip(axes[1:], codes[1:], strict=True):
+            cells = cells * axis.size
+            cells += own
         return cells
 
 

@@ -4,12 +4,10 @@ from abc import abstractmethod
 from typing import Annotated, Any, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import PlainSerializer, PlainValidator
 
 from nbpipeline.core.model.terms.axes import Axis, EncodedRows
-from nbpipeline.core.numeric.arrays import Floats, Integers
+from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.results import Result, TermInfo
 
 # An array that is stored as nested JSON lists.
@@ -68,21 +66,14 @@ class Term(Result):
     def contrasts(self, rows: EncodedRows) -> Floats:
         return contrast(self.log_likelihoods(rows))
 
+    def add_to(self, scores: Floats, rows: EncodedRows) -> None:
+        """Add the term's evidence to the (rows, contrasts) scores."""
+        scores += self.contrasts(rows)
+
     def effect_on(self, rows: EncodedRows) -> float:
         """The mean distance that the term puts between its most and least favoured classes."""
-        return float(np.ptp(self.log_likelihoods(rows).T.copy(), axis=0).mean())
-
-    def phrases(
-        self, rows: EncodedRows, which: Integers, directions: Floats
-    ) -> tuple[Any, Integers]:
-        """Distinct phrases, and the position among them of each of the rows `which`.
-
-        `directions` (which, classes) is the contrast between classes that a phrase should support.
-        """
-        cells = pa.array(rows.cells(self.grid).take(which)).dictionary_encode()
-        codes = np.unravel_index(cells.dictionary.to_numpy(), [axis.size for axis in self.grid])
-        words = [axis.phrases(own) for axis, own in zip(self.grid, codes, strict=True)]
-        return pc.binary_join_element_wise(*words, " and "), cells.indices.to_numpy()
+        scores = self.contrasts(rows)
+        return float((np.abs(scores) if scores.shape[1] == 1 else np.ptp(scores, axis=1)).mean())
 
     def changed(self, **fields: Any) -> Self:
         # model_copy would also copy the cached properties, which belong to the old fields.

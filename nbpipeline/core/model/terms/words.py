@@ -1,13 +1,10 @@
 """A text column's term."""
 
-from typing import Any, Literal, Self
-
-import numpy as np
-import pyarrow.compute as pc
+from typing import Literal, Self
 
 from nbpipeline.core.model.terms.axes import Axis, EncodedRows
 from nbpipeline.core.model.terms.base import Term
-from nbpipeline.core.numeric.arrays import Floats, Integers, whole
+from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.text.term import TextTerm
 
 
@@ -41,16 +38,7 @@ class WordsTerm(Term):
     def weighted(self, weight: float) -> Self:
         return self.changed(scale=self.scale * weight, weight=self.weight * weight)
 
-    def phrases(
-        self, rows: EncodedRows, which: Integers, directions: Floats
-    ) -> tuple[Any, Integers]:
-        words = self.text.phrases(whole(rows.column(self.column)).take(which), directions)
-        return pc.binary_join_element_wise(self.column, words, " "), np.arange(len(which))
-
     def by_word(self, text: str, direction: Floats) -> list[tuple[str, float]]:
         """One text's contribution, split exactly among its words."""
         contributions = self.text.words(text, direction)
-        return [
-            (f"{self.column}: {word}", self.scale * contribution)
-            for word, contribution in contributions
-        ]
+        return [(word, self.scale * contribution) for word, contribution in contributions]

@@ -1,0 +1,64 @@
+"""A row's own value of a column, in words: "Balance is 1250.5" or 'message has "free"'."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.core.model.terms import Bins, EncodedRows, Term, WordsTerm
+from nbpipeline.core.numeric.arrays import Floats, Integers, encoded, numbers, whole
+from nbpipeline.core.settings import Wording
+
+SIGNIFICANT_DIGITS = 7
+
+
+def phrases(
+    term: Term,
+    column: str,
+    wording: Wording,
+    rows: EncodedRows,
+    which: Integers,
+    directions: Floats,
+) -> tuple[Any, Integers]:
+    """Return the distinct phrases for the rows `which`, and each row's position among them.
+
+    `term` is any term that reads the column. `directions` is the (which, classes) contrast between
+    classes that a text's quoted words should support.
+    """
+    label, cells = wording.label or column, whole(rows.column(column)).take(which)
+    if isinstance(term, WordsTerm):
+        words = term.text.phrases(cells, directions)
+        return pc.binary_join_element_wise(label, words, " "), np.arange(len(which))
+    named = {"": "empty", **wording.values}
+    if isinstance(term.grid[term.columns.index(column)], Bins):
+        distinct, positions = encoded(pa.array(numbers(cells) + 0.0))
+        values = _figures(np.append(numbers(distinct), np.nan))
+        for key, meaning in wording.values.items():
+            with suppress(ValueError):
+                named[_figures(np.array([float(key) + 0.0]))[0].as_py()] = meaning
+    else:
+        distinct, positions = encoded(cells)
+        values = pa.concat_arrays([distinct.cast(pa.string()), pa.nulls(1, pa.string())])
+    values = values.fill_null("missing")
+    meanings = pa.array(named.values(), pa.string()).take(
+        pc.index_in(values, pa.array(named.keys(), pa.string()))
+    )
+    return pc.binary_join_element_wise(label, pc.coalesce(meanings, values), " is "), positions
+
+
+def _figures(values: Floats) -> Any:
+    """Spell numbers, with null for NaN and infinity.
+
+    Digits past the seventh are mostly the rounding of earlier arithmetic, but cents always count.
+    """
+    with np.errstate(all="ignore"):
+        scales = 10 ** (SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.abs(values)))).clip(2, 22)
+        rounded = np.where(
+            (np.abs(values) < 1e13) & (scales < 1e22), np.rint(values * scales) / scales, values
+        )
+        is_whole = (rounded % 1 == 0) & (np.abs(rounded) < 1e18)
+    spelt = pa.array(rounded, mask=~np.isfinite(values)).cast(pa.string())
+    integers = pa.array(rounded[is_whole].astype(np.int64)).cast(pa.string())
+    return pc.replace_with_mask(spelt, pa.array(is_whole), integers)
