@@ -30,6 +30,7 @@ _CODE_NAME = re.compile(
     r"|product|region|seller|shop|store|supplier|terminal|vendor)( (no|nr|num|number))?$"
 )
 _TIME_NAME = re.compile(r"\b(date|time|timestamp|ts|at|day|dt)$")
+_DATE_NAME = re.compile(r"\b(date|dt)$")
 _AMOUNT_NAME = re.compile(r"\b(amount|amt|balance|price|cost|income|total|quantity|qty)$")
 
 # A cell with one number in it, and the short text before and after that.
@@ -194,10 +195,11 @@ def _whole_numbers(name: str, levels: _Levels) -> Guess:
     low, high = (bound.as_py() for bound in pc.min_max(values).values())
     rows = levels.rows()
     row_numbers = len(values) == rows >= 20 and high - low < 1.01 * rows
-    # Compact dates such as 20260301 prove themselves. Unix times need their name too.
+    # Dates such as 20260301 prove themselves. Unix times and day numbers need their name too.
     compact = high > 19_000_000 and _are_dates(levels)
     unix = any(10**power <= low <= high < 2 * 10**power for power in (9, 12, 15))
-    if compact or (unix and _is_named(name, _TIME_NAME)):
+    day_numbers = 25_569 <= low <= high < 73_050 and _is_named(name, _DATE_NAME)
+    if compact or day_numbers or (unix and _is_named(name, _TIME_NAME)):
         return _TIME
     if row_numbers or (_is_named(name, _ID_NAME) and len(values) > 0.9 * rows):
         return Guess("id", "an id")

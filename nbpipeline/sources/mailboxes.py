@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 # The line that starts each message of an mbox, and the start of a message that has headers.
-MBOX_LINE = re.compile(rb"From \S+ +\w{3},? [^\n]*\d:\d\d[^\n]*\n")
+MBOX_LINE = re.compile(rb"From \S+(?: +\w{3},? [^\n]*\d:\d\d[^\n]*\n|\r?\n(?=[A-Z][\w-]*: ))")
 HEADERS = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:%b)?(?:[!-9;-~]+:[^\n]*\n(?:[ \t][^\n]*\n)*)*?"
     rb"(?i:from|subject|received|message-id|mime-version):" % MBOX_LINE.pattern

@@ -147,6 +147,11 @@ def test_a_database_export_of_a_time_is_read_and_is_no_feature(tmp_path, layout)
     assert rows_of(file, time="opened")["__day"] == [time.date() for time in times]
 
 
+def test_a_spreadsheets_day_numbers_are_no_feature(tmp_path):
+    file = table(tmp_path, signup_date=[45292 + 3 * n for n in range(200)], x=AMOUNTS, y=LABELS)
+    assert list(drafted(file, "y", tmp_path).features) == ["x"]
+
+
 def test_zone_names_and_fine_unix_times():
     cells = ["Sun Mar 01 10:04:05 EST 2026", "2026-03-01 16:04:05 CET", "1772377445000000"]
     assert as_time(pa.array(cells), "UTC", lambda: None)[0].to_pylist() == [MOMENT] * 3

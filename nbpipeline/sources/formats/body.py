@@ -16,7 +16,7 @@ from nbpipeline.sources.columns import PROBLEM
 from nbpipeline.sources.formats.header import NUMBER, Row
 
 # A row with nothing but spaces, dashes, equals signs and backticks is a gap or a rule.
-_WRITTEN = r"[^\s=`-]"
+WRITTEN = r"[^\s=`-]"
 
 _FOOTER_ROWS, _TAIL_ROWS = 50, 250
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|итого|合计|总计|合計):?")
@@ -64,7 +64,7 @@ def _without_gaps(batch: pa.RecordBatch) -> pa.RecordBatch:
     for column in batch.columns:
         written = column.is_valid()
         if pa.types.is_string(column.type):
-            written = pc.and_kleene(written, pc.match_substring_regex(column, _WRITTEN))
+            written = pc.and_kleene(written, pc.match_substring_regex(column, WRITTEN))
         kept = written if kept is None else pc.or_(kept, written)
         if not kept.false_count:
             return batch

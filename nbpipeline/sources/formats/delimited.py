@@ -16,7 +16,7 @@ from pyarrow import csv
 
 from nbpipeline.config.source import ReadOptions
 from nbpipeline.errors import DataError
-from nbpipeline.sources.formats.body import body
+from nbpipeline.sources.formats.body import WRITTEN, body
 from nbpipeline.sources.formats.header import (
     TOP_ROWS,
     find_header,
@@ -104,7 +104,7 @@ class DelimitedTable(RawTable):
         rows, problems = [], []
         for record in self._dialect.records(lines, iter(self._lines)):
             fault = self._fault(record)
-            if fault and not any(cell.strip() for cell in record.cells):
+            if fault and not re.search(WRITTEN, "".join(record.cells)):
                 continue
             typed = fault and lines[record.line].strip()[:_SHOWN_CHARACTERS]
             problems.append(fault and f"line {self._lines_read + record.line + 1} {fault}: {typed}")

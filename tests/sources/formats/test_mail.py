@@ -84,8 +84,9 @@ def test_encoded_html_and_broken_messages_are_read(tmp_path):
     assert (rows["__label"], rows["__day"]) == (["ham", "spam"], [None, date(2026, 3, 2)])
 
 
-def test_a_line_that_starts_with_from_splits_no_message(tmp_path):
-    start = "From a@b.example Sun Mar  1 10:00:00 2026\nSubject: hi\n\n"
+@pytest.mark.parametrize("sent", [" Sun Mar  1 10:00:00 2026", ""])
+def test_a_line_that_starts_with_from_splits_no_message(tmp_path, sent):
+    start = f"From a@b.example{sent}\nSubject: hi\n\n"
     file = saved(tmp_path, f"{start}From here on, 10:30\n\n{start}two\n", "spam.mbox")
     rows = rows_of(file, "label", features=FEATURES, classes=list(WORDS))
     assert (rows["body"], rows["__label"]) == (["From here on, 10:30", "two"], ["spam"] * 2)

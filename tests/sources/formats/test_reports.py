@@ -27,6 +27,7 @@ REPORTS = {
     "notes-and-semicolons.csv": "\n".join([*NOTES, text(delimiter=";")]),
     "keys-and-values.csv": "Target,churn\nOwner,finance\n" * 11 + CLEAN,
     "footer.csv": CLEAN + "\n".join(FOOTER),
+    "ruled.csv": f"```\n{HEADER}{'-' * 40}\n{''.join(LINES)}```\n",
     "row-count.csv": CLEAN + "\n(5 rows affected)\n",
     "totals.csv": CLEAN + "Total,,,,16214.375,1207,\n",
     "from-a-sheet.csv": padded(NOTES) + CLEAN + padded(FOOTER),
