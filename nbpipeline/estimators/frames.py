@@ -149,18 +149,18 @@ def _strings(column: Any) -> Any:
 def _levels(column: Any, known: Any) -> Any:
     """The levels tidied as a pipeline tidies them. True may come as 1, and 1 as True."""
     typed, positions = encoded(column)
-    learnt = None if known is None else pc.is_in(typed, known)
-    if learnt is not None and not learnt.false_count:
+    if known is None:
+        return _category(decoded(as_category(typed, ())), positions)
+    # Levels that were learnt stay as they are. A saved model may have learnt one such as "?".
+    new = pc.invert(pc.is_in(typed, known))
+    if not new.true_count:
         return _category(typed, positions)
-    levels = decoded(as_category(typed, ()))
-    if learnt is not None:
-        # A saved model may have learnt a level such as "?" as it was typed.
-        levels = pc.if_else(learnt, typed.cast(pa.string()), levels)
-        truths = {_TRUTHS.get(level.lower()): level for level in known[:3].to_pylist()}
-        if None not in truths and len(truths) == len(known):
-            spelt = (truths.get(_TRUTHS.get(str(each)), each) for each in levels.to_pylist())
-            levels = pa.array(spelt, pa.string())
-    return _category(levels, positions)
+    tidy = decoded(as_category(typed.filter(new), ()))
+    truths = {_TRUTHS.get(level.lower()): level for level in known[:3].to_pylist()}
+    if None not in truths and len(truths) == len(known):
+        spelt = (truths.get(_TRUTHS.get(str(each)), each) for each in tidy.to_pylist())
+        tidy = pa.array(spelt, pa.string())
+    return _category(pc.replace_with_mask(typed.cast(pa.string()), new, tidy), positions)
 
 
 def _category(levels: pa.Array, positions: Any) -> pa.DictionaryArray:
