@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         MultinomialNB,
     )
     from nbpipeline.estimators.naive_bayes import NaiveBayes
+    from nbpipeline.serving.loaded import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,12 +24,18 @@ __all__ = [
     "GaussianNB",
     "MultinomialNB",
     "NaiveBayes",
+    "load",
 ]
+_MODULES = {
+    "BoxCox": "estimators.boxcox",
+    "NaiveBayes": "estimators.naive_bayes",
+    "load": "serving.loaded",
+}
 
 
 def __getattr__(name: str) -> Any:
     # The estimators load scikit-learn, which DAG parsing and the command line must not pay for.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = {"BoxCox": "boxcox", "NaiveBayes": "naive_bayes"}.get(name, "families")
-    return getattr(import_module(f"nbpipeline.estimators.{module}"), name)
+    module = _MODULES.get(name, "estimators.families")
+    return getattr(import_module(f"nbpipeline.{module}"), name)

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.checks.breaches import Breach, cells, shown
-from nbpipeline.checks.engine import FrameExpectation, RowExpectation
+from nbpipeline.checks.direct import DirectExpectation
+from nbpipeline.checks.engine import FrameExpectation
 from nbpipeline.checks.results import Finding
-from nbpipeline.checks.rules import Rule, blamed_on, layout_of, rules_of
+from nbpipeline.checks.rules import Rule, blamed_on, layout_of, rules_of, rules_on_request
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.sources.columns import LABEL
 
@@ -21,15 +22,19 @@ if TYPE_CHECKING:
 Whole = Callable[[list[str]], Iterable[pa.Table]]
 
 
-def breaches(pipeline: ResolvedPipeline, table: pa.Table) -> Iterator[Breach]:
+def breaches(pipeline: ResolvedPipeline, table: pa.Table, *, on_request: bool) -> Iterator[Breach]:
     """The rows that fail each row expectation. Those whose columns the batch lacks are skipped."""
     present = set(table.column_names)
-    for rule in rules_of(pipeline):
-        if isinstance(rule.expectation, RowExpectation) and present.issuperset(
+    for rule in rules_on_request(pipeline) if on_request else rules_of(pipeline):
+        expectation = rule.expectation
+        if not isinstance(expectation, FrameExpectation) and present.issuperset(
             rule.columns.values()
         ):
             with blamed_on(rule.place):
-                rows = rule.expectation.unexpected(_frame(rule, table))
+                direct = isinstance(expectation, DirectExpectation)
+                rows = expectation.unexpected(
+                    _table(rule, table)[0] if direct else _frame(rule, table)
+                )
             parts = [cells(name, table[stored], rows) for name, stored in rule.columns.items()]
             reasons = [
                 f"{' and '.join(row)}, which fails {rule.check}" for row in zip(*parts, strict=True)
@@ -57,6 +62,10 @@ def day_findings(
 
 
 def _frame(rule: Rule, table: pa.Table) -> "pd.DataFrame":
+    return _table(rule, table).to_pandas()
+
+
+def _table(rule: Rule, table: pa.Table) -> pa.Table:
     columns = {}
     for name, stored in rule.columns.items():
         column = table[stored]
@@ -65,7 +74,7 @@ def _frame(rule: Rule, table: pa.Table) -> "pd.DataFrame":
         if stored == LABEL and rule.positive is not None:
             column = pc.equal(column, rule.positive).cast(pa.float64())
         columns[name] = column
-    return pa.table(columns).to_pandas()
+    return pa.table(columns)
 
 
 def _whole_frame(rule: Rule, whole: Whole) -> "pd.DataFrame":

@@ -8,17 +8,25 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+from nbpipeline.checks import direct
 from nbpipeline.checks.breaches import shown
 from nbpipeline.checks.engine import FrameExpectation, RowExpectation, built_in_expectations
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.checks import Expectation
 from nbpipeline.errors import ConfigError, PipelineError, suggest
+from nbpipeline.schema.names import loose
 from nbpipeline.sources.columns import ID, LABEL, WEIGHT
 
+# The expectations that judge rows, by their names without underscores.
+_OF_ROWS = re.compile(
+    "^expect(column(pair)?values|columnvalue(lengths|zscores)|multicolumn|selectcolumn)"
+)
 # These judge each row by comparing it with the others, so they need the whole day.
-_ACROSS_ROWS = re.compile("to_be_unique$|creasing|z_scores|outliers|_type")
+_ACROSS_ROWS = re.compile("tobeunique$|creasing|zscores|outliers|type")
 _NEEDS_DATABASE = re.compile("like_pattern|query_results|other_table|unexpected_rows")
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list", "column_set")
+# These change nothing for an expectation that judges each row.
+_IDLE_ARGUMENTS = ("mostly", "meta", "notes", "description")
 # A column's name, then `==`, `!=` or `in`, then a number or a boolean. Quoted text is skipped.
 _BARE_COMPARISON = re.compile(
     r"""(?:`([^`]*)`|col\("([^"]*)"\)|(\w+))\s*(?:[=!]=|\s(?:not\s+)?in\s*[\[(])\s*"""
@@ -44,7 +52,7 @@ class Rule:
     place: str
     check: str
     severity: Literal["error", "warning"]
-    expectation: RowExpectation | FrameExpectation
+    expectation: RowExpectation | FrameExpectation | direct.DirectExpectation
     # From each name as the expectation spells it to the name in the table.
     columns: dict[str, str]
     # The label that counts as 1 when the target is averaged or summed.
@@ -73,10 +81,44 @@ def layout_of(pipeline: ResolvedPipeline) -> CheckableColumns:
 def rules_of(pipeline: ResolvedPipeline) -> list[Rule]:
     """The pipeline's own expectations. A mistake in one raises ConfigError."""
     layout = layout_of(pipeline)
+    return [_rule(place, given.model_dump_json(), layout) for place, given in _placed(pipeline)]
+
+
+def rules_on_request(pipeline: ResolvedPipeline) -> list[Rule]:
+    """Those that can reject a row that is scored on request. Most need no Great Expectations."""
+    layout, wanted = layout_of(pipeline), row_expectations(pipeline)
+    written = [(at, given.model_dump_json()) for at, given in _placed(pipeline) if given in wanted]
+    return [_direct_rule(*one, layout) or _rule(*one, layout) for one in written]
+
+
+def row_expectations(pipeline: ResolvedPipeline) -> list[Expectation]:
+    """The expectations that quarantine a row for its own id or features."""
+    labels = {loose(name) for name in (pipeline.target, pipeline.weight) if name}
     return [
-        _rule(f"{pipeline.file}: checks.expectations.{number}", given.model_dump_json(), layout)
-        for number, given in enumerate(pipeline.checks.expectations)
+        given
+        for given in pipeline.checks.expectations
+        if given.severity == "error" and judges_each_row(given) and labels.isdisjoint(given.columns)
     ]
+
+
+def needs_library(pipeline: ResolvedPipeline, given: Expectation) -> bool:
+    """Whether only Great Expectations can run this one of the `row_expectations`."""
+    place = next(place for place, one in _placed(pipeline) if one == given)
+    return not _direct_rule(place, given.model_dump_json(), layout_of(pipeline))
+
+
+def judges_each_row(given: Expectation) -> bool:
+    letters, mostly = _letters(given.type), (given.model_extra or {}).get("mostly", 1)
+    return bool(_OF_ROWS.search(letters)) and not _ACROSS_ROWS.search(letters) and mostly == 1
+
+
+def _placed(pipeline: ResolvedPipeline) -> Iterator[tuple[str, Expectation]]:
+    for number, given in enumerate(pipeline.checks.expectations):
+        yield f"{pipeline.file}: checks.expectations.{number}", given
+
+
+def _letters(name: str) -> str:
+    return name.replace("_", "").lower()
 
 
 @contextmanager
@@ -107,21 +149,37 @@ def _rule(place: str, written: str, layout: CheckableColumns) -> Rule:
     _check_condition(place, arguments.get("row_condition"), layout)
     check = _title(name, arguments)
     arguments |= _sets_as_stored(arguments, columns, layout)
-    by_row = (
-        hasattr(built_in_expectations()[name], "map_metric")
-        and not _ACROSS_ROWS.search(name)
-        and arguments.get("mostly", 1) == 1
-    )
     with blamed_on(place):
-        expectation = (RowExpectation if by_row else FrameExpectation)(name, **arguments)
+        expectation = (RowExpectation if judges_each_row(given) else FrameExpectation)(
+            name, **arguments
+        )
     positive = layout.positive if name in _RATES else None
     return Rule(place, check, given.severity, expectation, columns, positive)
 
 
+@lru_cache(maxsize=4096)
+def _direct_rule(place: str, written: str, layout: CheckableColumns) -> Rule | None:
+    given = Expectation.model_validate_json(written)
+    name = {_letters(name): name for name in direct.NAMES}.get(_letters(given.type))
+    arguments = dict(given.model_extra or {})
+    if not (name and "column" in arguments):
+        return None
+    columns = _columns(place, arguments, layout)
+    check = _title(name, arguments)
+    arguments |= _sets_as_stored(arguments, columns, layout)
+    stored = columns[arguments.pop("column")]
+    arguments = {key: value for key, value in arguments.items() if key not in _IDLE_ARGUMENTS}
+    numbers = any(number for _, in_table, number in layout.columns if in_table == stored)
+    if not direct.can_run(name, arguments, numbers=numbers):
+        return None
+    expectation = direct.DirectExpectation(name, **arguments)
+    return Rule(place, check, given.severity, expectation, columns, None)
+
+
 def _known_name(place: str, given: str) -> str:
     known = built_in_expectations()
-    by_letters = {name.replace("_", ""): name for name in known}
-    name = by_letters.get(given.replace("_", "").lower())
+    by_letters = {_letters(name): name for name in known}
+    name = by_letters.get(_letters(given))
     if name is None:
         raise ConfigError(f"{place}: {given!r} is not an expectation. {suggest(given, known)}")
     if _NEEDS_DATABASE.search(name):

@@ -1,7 +1,7 @@
 """The expectations that every pipeline has, drawn from its columns and classes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nbpipeline.checks.breaches import Breach, cells
+from nbpipeline.checks.direct import DirectExpectation
 from nbpipeline.checks.engine import RowExpectation
 from nbpipeline.checks.results import Finding
 from nbpipeline.config import ResolvedPipeline
@@ -23,8 +24,12 @@ _STACKED_CELLS = 250_000
 _STORED_AS = {"number": "double", "category": "string", "text": "string"}
 
 
-def unexpected(values: Any, name: str, **arguments: Any) -> NDArray[np.intp]:
-    """The positions in `values` that fail the named expectation."""
+# Runs the named expectation on some values, and returns the positions of those that fail.
+Engine = Callable[..., NDArray[np.intp]]
+
+
+def with_library(values: Any, name: str, **arguments: Any) -> NDArray[np.intp]:
+    """The engine of the nightly run: Great Expectations."""
     import pandas as pd
 
     if isinstance(values, pa.ChunkedArray):
@@ -33,8 +38,16 @@ def unexpected(values: Any, name: str, **arguments: Any) -> NDArray[np.intp]:
     return _probe(name, **arguments).unexpected(frame)
 
 
+def directly(values: Any, name: str, **arguments: Any) -> NDArray[np.intp]:
+    """The engine for rows that are scored on request."""
+    column = values if isinstance(values, pa.ChunkedArray) else pa.array(values)
+    return DirectExpectation(name, **arguments).unexpected(column)
+
+
 @lru_cache(maxsize=64)
-def _columns_outside(facts: tuple[Any, ...], allowed: tuple[Any, ...]) -> NDArray[np.intp]:
+def _columns_outside(
+    unexpected: Engine, facts: tuple[Any, ...], allowed: tuple[Any, ...]
+) -> NDArray[np.intp]:
     """The columns whose fact is not allowed. One day's facts are mostly those of the day before."""
     return unexpected(facts, "expect_column_values_to_be_in_set", value_set=allowed)
 
@@ -44,12 +57,12 @@ def _probe(name: str, **arguments: Any) -> RowExpectation:
     return RowExpectation(name, column="value", **arguments)
 
 
-def require_columns(pipeline: ResolvedPipeline, schema: pa.Schema) -> None:
+def require_columns(unexpected: Engine, pipeline: ResolvedPipeline, schema: pa.Schema) -> None:
     """Refuses a batch that lacks a feature, or holds one with another type."""
     found = {field.name: _value_type(field.type) for field in schema}
     wanted = {name: _STORED_AS[feature.type] for name, feature in pipeline.features.items()}
     pairs = tuple(f"{kind} as {found.get(name)}" for name, kind in wanted.items())
-    for position in _columns_outside(pairs, ("double as double", "string as string")):
+    for position in _columns_outside(unexpected, pairs, ("double as double", "string as string")):
         name = list(wanted)[position]
         problem = f"holds {found[name]} values" if name in found else "is missing"
         raise DataError(
@@ -63,7 +76,7 @@ def _value_type(stored: pa.DataType) -> str:
     return str(plain).removeprefix("large_")
 
 
-def unreadable(table: pa.Table) -> Iterator[Breach]:
+def unreadable(unexpected: Engine, table: pa.Table) -> Iterator[Breach]:
     """Rows in which the reader met a value of the wrong type, a bad time or a ragged line."""
     rows = unexpected(table[PROBLEM], "expect_column_values_to_be_null")
     yield Breach(
@@ -72,7 +85,7 @@ def unreadable(table: pa.Table) -> Iterator[Breach]:
 
 
 def bad_ids(
-    name: str, ids: pa.ChunkedArray, repeated: NDArray[np.bool_] | None
+    unexpected: Engine, name: str, ids: pa.ChunkedArray, repeated: NDArray[np.bool_] | None
 ) -> Iterator[Breach]:
     rows = unexpected(ids, "expect_column_values_to_not_be_null")
     yield Breach("ids are present", name, rows, [f"{name} is missing"] * len(rows))
@@ -84,7 +97,9 @@ def bad_ids(
         yield Breach("ids are unique", name, rows, reasons)
 
 
-def bad_labels(pipeline: ResolvedPipeline, labels: pa.ChunkedArray) -> Iterator[Breach]:
+def bad_labels(
+    unexpected: Engine, pipeline: ResolvedPipeline, labels: pa.ChunkedArray
+) -> Iterator[Breach]:
     classes = pipeline.classes
     rows = unexpected(labels, "expect_column_values_to_be_in_set", value_set=classes)
     rule = f"not one of the classes ({', '.join(classes[:10])}{', ...' * (len(classes) > 10)})"
@@ -92,7 +107,7 @@ def bad_labels(pipeline: ResolvedPipeline, labels: pa.ChunkedArray) -> Iterator[
     yield Breach("labels are known classes", pipeline.target, rows, reasons)
 
 
-def bad_weights(name: str, table: pa.Table) -> Iterator[Breach]:
+def bad_weights(unexpected: Engine, name: str, table: pa.Table) -> Iterator[Breach]:
     """Only a labelled row needs a weight."""
     weights = table[WEIGHT].to_numpy()
     wrong = unexpected(
@@ -108,7 +123,9 @@ def bad_weights(name: str, table: pa.Table) -> Iterator[Breach]:
     yield Breach("weights are usable", name, rows, reasons)
 
 
-def infinite_numbers(pipeline: ResolvedPipeline, table: pa.Table) -> Iterator[Breach]:
+def infinite_numbers(
+    unexpected: Engine, pipeline: ResolvedPipeline, table: pa.Table
+) -> Iterator[Breach]:
     names = [name for name, feature in pipeline.features.items() if feature.type == "number"]
     width = max(1, _STACKED_CELLS // len(table))
     for start in range(0, len(names), width):
@@ -128,11 +145,13 @@ def infinite_numbers(pipeline: ResolvedPipeline, table: pa.Table) -> Iterator[Br
             yield Breach("numbers are finite", name, rows, reasons)
 
 
-def empty_columns(pipeline: ResolvedPipeline, table: pa.Table) -> Iterator[Finding]:
+def empty_columns(
+    unexpected: Engine, pipeline: ResolvedPipeline, table: pa.Table
+) -> Iterator[Finding]:
     """The features without a value in this batch. Only a whole day of that is worth a warning."""
     names = list(pipeline.features)
     filled = tuple(_has_value(table[name]) for name in names)
-    for position in _columns_outside(filled, (True,)):
+    for position in _columns_outside(unexpected, filled, (True,)):
         yield Finding(
             check=EMPTY_COLUMN,
             column=names[position],
@@ -152,6 +171,7 @@ def _has_value(column: pa.ChunkedArray) -> bool:
 
 
 def breaches(
+    unexpected: Engine,
     pipeline: ResolvedPipeline,
     table: pa.Table,
     repeated: NDArray[np.bool_] | None,
@@ -161,12 +181,12 @@ def breaches(
     """What the standard expectations find, the likeliest root cause first."""
     present = set(table.column_names)
     if PROBLEM in present:
-        yield from unreadable(table)
+        yield from unreadable(unexpected, table)
     if pipeline.id and ID in present:
-        yield from bad_ids(pipeline.id, table[ID], repeated)
+        yield from bad_ids(unexpected, pipeline.id, table[ID], repeated)
     if features:
-        yield from infinite_numbers(pipeline, table)
+        yield from infinite_numbers(unexpected, pipeline, table)
     if LABEL in present:
-        yield from bad_labels(pipeline, table[LABEL])
+        yield from bad_labels(unexpected, pipeline, table[LABEL])
     if pipeline.weight and WEIGHT in present:
-        yield from bad_weights(pipeline.weight, table)
+        yield from bad_weights(unexpected, pipeline.weight, table)

@@ -36,25 +36,31 @@ class Verdict(NamedTuple):
 
 
 def check_rows(
-    pipeline: ResolvedPipeline, table: pa.Table, repeated: NDArray[np.bool_] | None
+    pipeline: ResolvedPipeline,
+    table: pa.Table,
+    repeated: NDArray[np.bool_] | None,
+    *,
+    on_request: bool = False,
 ) -> Checked:
     """Checks one typed batch of features, of labels, or of both.
 
     `repeated` marks the rows whose id occurs more than once in the whole day; None if no id does.
+    Rows that are scored `on_request` meet the same rules, if possible without the library.
     """
     if not len(table):
         return Checked(pa.array([], pa.string()), ())
+    engine = standard.directly if on_request else standard.with_library
     features = not set(table.column_names).isdisjoint(pipeline.features)
     if features:
-        standard.require_columns(pipeline, table.schema)
+        standard.require_columns(engine, pipeline, table.schema)
     found = [
-        *standard.breaches(pipeline, table, repeated, features=features),
-        *custom.breaches(pipeline, table),
+        *standard.breaches(engine, pipeline, table, repeated, features=features),
+        *custom.breaches(pipeline, table, on_request=on_request),
     ]
     breaches = [breach for breach in found if len(breach.rows)]
     findings = [breach.finding for breach in breaches]
-    if features:
-        findings += standard.empty_columns(pipeline, table)
+    if features and not on_request:
+        findings += standard.empty_columns(engine, pipeline, table)
     return Checked(_first_reasons(breaches, len(table)), tuple(findings))
 
 
@@ -86,6 +92,17 @@ def check_day(
     if errors and not refusal:
         refusal = f"{'. '.join(errors)}. Correct the data, or change checks in the pipeline file."
     return Verdict((*by_row, *by_day), refusal)
+
+
+def check_table(
+    pipeline: ResolvedPipeline, account: Account, findings: Iterable[Finding]
+) -> str | None:
+    """Why a table may not be scored on request. Rules for a whole day do not bind it."""
+    if account.accepted or account.quarantined:
+        return _past_tolerance(pipeline, account, _merged(findings), "rows")
+    if account.read:
+        return f"All {account.read:,} rows were dropped by filter. Correct the data, or the filter."
+    return "It has no rows."
 
 
 def _first_reasons(breaches: list[Breach], rows: int) -> pa.StringArray:
@@ -153,4 +170,4 @@ def _volume(pipeline: ResolvedPipeline, account: Account, usual: float | None) -
 
 def _outside(rows: int, low: float, high: float) -> bool:
     between = "expect_column_values_to_be_between"
-    return bool(len(standard.unexpected([rows], between, min_value=low, max_value=high)))
+    return bool(len(standard.with_library([rows], between, min_value=low, max_value=high)))

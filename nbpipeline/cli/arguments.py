@@ -1,5 +1,8 @@
 """Arguments that several commands take."""
 
+import os
+import shutil
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -61,8 +64,19 @@ def spare_inputs(pipeline: "Pipeline", out: Path) -> None:
 def write_text(out: Path, text: str) -> None:
     from nbpipeline.errors import ConfigError
 
+    # A server may be reading an exported model, so a file is replaced only once it is whole.
+    target = out.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(text, encoding="utf-8")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if out.exists() and not out.is_file():
+            out.write_text(text, encoding="utf-8")
+            return
+        partial.write_text(text, encoding="utf-8")
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
     except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
         raise ConfigError(f"Cannot write {out}: {error.strerror}. Name another file.") from None

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from nbpipeline.cli.arguments import DryRun, File, day_option, now, opened, write_text
-from nbpipeline.errors import NoModelError
+from nbpipeline.errors import ConfigError, NoModelError
 
 
 def models(
@@ -116,19 +116,36 @@ def rollback(
 
 def export(
     file: File,
-    sql: Annotated[str, typer.Option(metavar="DIALECT", help="duckdb or postgres.")],
+    sql: Annotated[
+        str | None, typer.Option(metavar="DIALECT", help="As one SELECT, for duckdb or postgres.")
+    ] = None,
+    model: Annotated[
+        bool, typer.Option("--model", help="As a JSON file for `nbpipeline.load`.")
+    ] = False,
     table: Annotated[
-        str | None, typer.Option(help="The table to score; the name by default.")
+        str | None, typer.Option(help="The table that --sql scores; the name by default.")
     ] = None,
     out: Annotated[Path | None, typer.Option("-o", "--out", help="Write it to a file.")] = None,
 ) -> None:
-    """Print the live model as one SQL SELECT."""
+    """Export the live model, to score without the pipeline."""
+    from nbpipeline.cli.terminal import errors, plain
     from nbpipeline.delivery.sql import export_sql
-    from nbpipeline.lifecycle.on_demand import live_scorer
+    from nbpipeline.lifecycle.on_demand import live_version
+    from nbpipeline.serving.exported import ExportedModel
+    from nbpipeline.serving.stored import served_version
 
+    if bool(sql) + model != 1:
+        raise ConfigError("Give one of --model and --sql DIALECT.")
     pipeline, store = opened(file, out)
-    scorer = live_scorer(pipeline, store)
-    text = export_sql(scorer.model, scorer.pipeline, sql, table or pipeline.name)
+    served = served_version(pipeline, store, live_version(pipeline, store))
+    if sql:
+        text = export_sql(served.scorer.model, served.scorer.pipeline, sql, table or pipeline.name)
+    else:
+        exported = ExportedModel.of(served)
+        text = exported.text()
+        for check in exported.skipped_checks:
+            left_out = f"{check} needs Great Expectations, so the exported model does not check it."
+            errors.print(plain(left_out, "yellow"), soft_wrap=True)
     write_text(out, text) if out else print(text)
 
 

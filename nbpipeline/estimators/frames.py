@@ -14,17 +14,12 @@ from nbpipeline.core.numeric.arrays import encoded, whole
 from nbpipeline.core.numeric.parallel import map_items
 from nbpipeline.core.settings import Feature, Kind
 from nbpipeline.errors import DataError
-from nbpipeline.schema.cells import as_category, cell_text, decoded, is_text, without_views
+from nbpipeline.schema.cells import as_category, decoded, is_text
+from nbpipeline.schema.frames import CONVERSION_ERRORS, arrow_column, spelt_cell
 from nbpipeline.schema.guessing import SAMPLE_ROWS, guess, names_a_code
 from nbpipeline.schema.numbers import Notation
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
-_CONVERSION_ERRORS = (
-    pa.ArrowInvalid,
-    pa.ArrowTypeError,
-    pa.ArrowNotImplementedError,
-    OverflowError,
-)
 
 
 def raw_table(X: Any) -> tuple[pa.Table, bool]:
@@ -45,7 +40,7 @@ def raw_table(X: Any) -> tuple[pa.Table, bool]:
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise DataError(f"Two columns are named {repeated!r}. Rename one.")
-    return pa.table([_arrow(column) for column in columns], names), named
+    return pa.table([arrow_column(column) for column in columns], names), named
 
 
 def kind_of(name: str, column: Any) -> Kind:
@@ -83,7 +78,7 @@ def typed_table(
                 return _numbers(table, name, decimal)
             strings = _strings(table[name])
             return strings if features[name].type == "text" else _levels(strings, known.get(name))
-        except _CONVERSION_ERRORS as error:
+        except CONVERSION_ERRORS as error:
             raise DataError(
                 f"The column {name!r} cannot be read as a {features[name].type}: {error}. "
                 "Correct the value, or give the column's type in features."
@@ -92,26 +87,6 @@ def typed_table(
     names = list(features)
     columns = map_items(typed, names) if len(table) > 50_000 else [typed(name) for name in names]
     return pa.table(columns, names)
-
-
-def _arrow(column: Any) -> Any:
-    if isinstance(column, pa.ChunkedArray):
-        return without_views(column)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
-        return pa.array(np.asarray(column))
-    if isinstance(column.dtype, pd.SparseDtype):
-        return _arrow(np.asarray(column))
-    try:
-        return without_views(pa.array(column, from_pandas=True))
-    except _CONVERSION_ERRORS:
-        return pa.array(map(_spelt, column), pa.string())
-
-
-def _spelt(value: object) -> str | None:
-    """One cell as text, spelt alike whether it came as 415 or 415.0. A container is no value."""
-    if isinstance(value, dict | list) or pd.isna(value) is True:
-        return None
-    return str(value).lower() if isinstance(value, bool | np.bool_) else cell_text(value)
 
 
 def _notation(table: pa.Table, decimal: str | None) -> Notation:
@@ -143,7 +118,7 @@ def _strings(column: Any) -> Any:
     if is_text(getattr(column.type, "value_type", column.type)):
         return column
     levels, positions = encoded(column)
-    return _category(pa.array(map(_spelt, levels.to_pylist()), pa.string()), positions)
+    return _category(pa.array(map(spelt_cell, levels.to_pylist()), pa.string()), positions)
 
 
 def _levels(column: Any, known: Any) -> Any:

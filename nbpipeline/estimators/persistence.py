@@ -55,7 +55,7 @@ class Saveable(BaseEstimator):  # type: ignore[misc]
             document = json.loads(arrays["document"].tobytes())
             version, name = document["format"], document["estimator"]
         except (BadZipFile, KeyError, ValueError) as error:
-            raise DataError(f"{path} is damaged, or was not written by save().") from error
+            raise DataError(_why_unreadable(Path(path))) from error
         if version != FORMAT:
             raise DataError(f"{path} was saved by another version of nbpipeline. Fit it again.")
         if name != cls.__name__:
@@ -75,6 +75,18 @@ class Saveable(BaseEstimator):  # type: ignore[misc]
     def _restore(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
+
+
+def _why_unreadable(path: Path) -> str:
+    """A pipeline's own files are JSON or YAML, and are easily taken for a saved estimator."""
+    with path.open("rb") as file:
+        is_json = file.read(1) == b"{"
+    if not (is_json or path.suffix in (".yaml", ".yml")):
+        return f"{path} is damaged, or was not written by save()."
+    return (
+        f"{path} was not written by save(). To use a pipeline's model, call nbpipeline.load() "
+        "with the pipeline file, or with a file from `nbpipeline export --model`."
+    )
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:

@@ -16,15 +16,23 @@ from nbpipeline.stages.ingest import ingest
 from nbpipeline.store import Store, ledger, models
 
 
-def live_scorer(pipeline: Pipeline, store: Store) -> Scorer:
-    """The live model with its own inputs. The source is not read, and nothing is written."""
+def live_version(pipeline: Pipeline, store: Store) -> str:
     if not (live := ledger.live(store)):
         raise NoModelError(
             f"{pipeline.name} has no live model. Train one with `nbpipeline run`, "
             "or put a backfilled one live with `nbpipeline promote`."
         )
-    settings = models.version(store, live).settings
-    return scorer_of(ResolvedPipeline.of_version(pipeline, settings), store, live)
+    return live
+
+
+def live_scorer(pipeline: Pipeline, store: Store) -> Scorer:
+    return stored_scorer(pipeline, store, live_version(pipeline, store))
+
+
+def stored_scorer(pipeline: Pipeline, store: Store, version: str) -> Scorer:
+    """A model version with its own inputs. The source is not read, and nothing is written."""
+    settings = models.version(store, version).settings
+    return scorer_of(ResolvedPipeline.of_version(pipeline, settings), store, version)
 
 
 def labelled_rows(space: Workspace, request: RunRequest, most: int) -> pa.Table:

@@ -76,6 +76,8 @@ class Scorer:
             positive = positive_position(self.model)
             places = np.flatnonzero((alone == positive) | (among_open == positive))
             contenders.append((places, batch.take(places)))
+        if not batches:
+            return
         probabilities, closed, *amounts = map(np.concatenate, zip(*batches, strict=True))
         costs = dict(zip(decision.cost_expressions, amounts, strict=True))
         eligible = None if closed.all() else ~closed

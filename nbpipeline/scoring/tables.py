@@ -36,10 +36,18 @@ class TableScoring:
     def account(self) -> Account:
         return Account(**self._counts)
 
-    def scores(self) -> Iterator[pa.Table]:
-        """The accepted rows' scores. After the last, too many bad rows raise a DataError."""
+    def scores(self, *, refuse: bool = True) -> Iterator[pa.Table]:
+        """The accepted rows' scores. After the last, too many bad rows are refused by default."""
         first_pass = TableScoring(self._scorer, self._batches, self._name)._accepted()
-        return self._scorer.within_capacity(overlapped(self._score, self._accepted()), first_pass)
+        scored = overlapped(self._score, self._accepted())
+        yield from self._scorer.within_capacity(scored, first_pass)
+        if refuse:
+            self.refuse_bad_rows()
+
+    def refuse_bad_rows(self) -> None:
+        """Raises a DataError if no row was accepted, or more failed than the tolerance allows."""
+        if refusal := suite.check_table(self._scorer.pipeline, self.account, self._findings):
+            raise DataError(f"{self._name} was not scored. {refusal}")
 
     def _score(self, rows: pa.Table) -> pa.Table:
         table, scores = self._scorer.score(rows)
@@ -51,7 +59,7 @@ class TableScoring:
         for batch in self._batches():
             places = np.arange(len(batch)) + self._counts["read"] + 1
             rows = batch.append_column(ROW, pa.array(places)).filter(pc.invert(batch[FILTERED]))
-            reasons, findings = suite.check_rows(pipeline, rows, None)
+            reasons, findings = suite.check_rows(pipeline, rows, None, on_request=True)
             good = rows
             if reasons.null_count < len(rows):
                 good = rows.filter(reasons.is_null())
@@ -65,9 +73,3 @@ class TableScoring:
                 quarantined=len(rows) - len(good),
             )
             yield good
-        # Expectations about a whole day do not bind a table that is not one.
-        checks = pipeline.checks.model_copy(update={"expectations": (), "min_rows": 1})
-        lenient = pipeline.model_copy(update={"checks": checks})
-        verdict = suite.check_day(lenient, self.account, self._findings, None, lambda _: iter(()))
-        if verdict.refusal:
-            raise DataError(f"{self._name} was not scored. {verdict.refusal}")

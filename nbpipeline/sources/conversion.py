@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.config import ResolvedPipeline
+from nbpipeline.config import Pipeline, ResolvedPipeline
 from nbpipeline.core.settings import Kind
 from nbpipeline.schema.cells import as_category, as_id, as_text
 from nbpipeline.schema.labels import as_label
@@ -34,8 +34,30 @@ class ColumnRoles:
     def of(
         cls, table: OpenTable, *, features: bool, labels: bool, id: bool, time: bool, filter: bool
     ) -> "ColumnRoles":
-        pipeline, scope = table.pipeline, table.scope
+        wanted = {"features": features, "labels": labels, "id": id, "time": time, "filter": filter}
+        return cls._required(table.pipeline, table.scope, **wanted)
 
+    @classmethod
+    def on_request(cls, pipeline: Pipeline, scope: Scope, *, closes_cases: bool) -> "ColumnRoles":
+        """Those of a table that is not one of the pipeline's days. It needs no id or target."""
+        has_id = bool(pipeline.id and scope.has(pipeline.id))
+        labels = closes_cases and scope.computes(pipeline.target)
+        return cls._required(
+            pipeline, scope, features=True, labels=labels, id=has_id, time=False, filter=True
+        )
+
+    @classmethod
+    def _required(
+        cls,
+        pipeline: Pipeline,
+        scope: Scope,
+        *,
+        features: bool,
+        labels: bool,
+        id: bool,
+        time: bool,
+        filter: bool,
+    ) -> "ColumnRoles":
         def column(name: str | None, role: str) -> Column | None:
             return scope.column(name, role) if name else None
 
@@ -92,6 +114,13 @@ class ColumnRoles:
     def repetitive(self) -> list[str]:
         categories = (column for column, kind in self.features.values() if kind == "category")
         return [column for column in (*categories, self.target) if isinstance(column, str)]
+
+
+def closes_cases(pipeline: Pipeline) -> bool:
+    """Whether a row's label says that its case is closed, and needs no place among the top k."""
+    return bool(pipeline.decision.top_k) and not (
+        pipeline.dated or pipeline.labels or pipeline.weight
+    )
 
 
 def raw_rows(

@@ -14,7 +14,7 @@ from nbpipeline.config.source import ReadOptions, Source
 from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
 from nbpipeline.sources import files
-from nbpipeline.sources.conversion import ColumnRoles, raw_rows, typed_batches
+from nbpipeline.sources.conversion import ColumnRoles, closes_cases, raw_rows, typed_batches
 from nbpipeline.sources.formats.lines import BLOCK, encoding_of
 from nbpipeline.sources.formats.parquet import ParquetTable
 from nbpipeline.sources.origins import OpenTable, Origin, origins
@@ -35,12 +35,8 @@ def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
     for file in found:
         origin = Origin(_with_own_encoding(source, file), file)
         with _named_like_source(pipeline, origin).open(pipeline) as table:
-            has_id = bool(pipeline.id and table.scope.has(pipeline.id))
-            # A daily capacity is for open cases, so a snapshot's labels say which are closed.
-            closing = bool(pipeline.decision.top_k) and not (pipeline.dated or pipeline.labels)
-            labels = closing and table.scope.computes(pipeline.target) and not pipeline.weight
-            roles = ColumnRoles.of(
-                table, features=True, labels=labels, id=has_id, time=False, filter=True
+            roles = ColumnRoles.on_request(
+                pipeline, table.scope, closes_cases=closes_cases(pipeline)
             )
             yield from typed_batches(table, roles)
 

@@ -17,7 +17,16 @@ R = TypeVar("R", bound=Result)
 
 PACKAGE = Path(__file__).parents[1]
 # These only call the steps or show their results. A package that is not named here counts.
-_INTERFACES = {"airflow", "cli", "comparing", "delivery", "estimators", "examples", "report"}
+_INTERFACES = {
+    "airflow",
+    "cli",
+    "comparing",
+    "delivery",
+    "estimators",
+    "examples",
+    "report",
+    "serving",
+}
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Using a trained model outside the nightly run: `nbpipeline.load`, and exported models."""

@@ -1,0 +1,110 @@
+"""One model version at work on rows in memory. It never changes, so threads can share it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.checks import suite
+from nbpipeline.errors import DataError
+from nbpipeline.schema.names import Names, loose
+from nbpipeline.schema.spelling import Spelling
+from nbpipeline.scoring.scorer import Scorer
+from nbpipeline.scoring.tables import TableScoring
+from nbpipeline.serving.frames import GivenRows
+from nbpipeline.sources.columns import FILTERED, ID
+from nbpipeline.sources.conversion import ColumnRoles, typed_rows
+from nbpipeline.sources.rows import Rows, StoredConventions
+from nbpipeline.sources.scope import Scope, stored_in
+
+NOT_SCORED = "not_scored"
+NAME = "The input"
+
+
+@dataclass(frozen=True)
+class ServedVersion:
+    """`spelling` is how the pipeline's source writes numbers and dates that come as text.
+
+    `closes_cases` says whether a row with a label gets no place in a top-k decision.
+    """
+
+    scorer: Scorer
+    spelling: Spelling
+    closes_cases: bool
+    skipped_checks: tuple[str, ...] = ()
+
+    def score(self, given: GivenRows, tolerance: float | None) -> pa.Table:
+        """One row for each that is given. One that has no score says why in `NOT_SCORED`."""
+        rows = self._typed(given)
+        scoring = TableScoring(self._with_tolerance(tolerance), lambda: [rows], NAME)
+        scores = pa.concat_tables(scoring.scores(refuse=False))
+        if scoring.rejected and tolerance != 1:
+            scoring.refuse_bad_rows()
+        why = pa.nulls(len(rows), pa.string())
+        if len(scores) < len(rows):
+            why = self._why_not_scored(rows, scoring.rejected)
+            scored = np.asarray(why.is_null())
+            scores = scores.take(pa.array(np.cumsum(scored) - 1, mask=~scored))
+            names = rows[ID] if ID in rows.column_names else pa.array(np.arange(len(rows)) + 1)
+            scores = scores.set_column(0, scores.column_names[0], names)
+        return scores.append_column(NOT_SCORED, why)
+
+    def explain(self, given: GivenRows, base: Literal["e", "10"]) -> pa.Table:
+        rows = self._typed(given)
+        reasons = suite.check_rows(self.scorer.pipeline, rows, None, on_request=True).reasons
+        if reasons.null_count < len(rows):
+            first = pc.index(reasons.is_valid(), True).as_py()
+            raise DataError(f"Row {first + 1:,} cannot be explained: {reasons[first]}.")
+        found = self.scorer.model.explain(rows, base)
+        return pa.table([found.prior, *found.contributions.T], ["prior", *found.names])
+
+    def roles(self, names: list[str]) -> ColumnRoles:
+        """What each of these columns is to the model. One that is needed and absent is an error."""
+        pipeline = self.scorer.pipeline
+        scope = Scope(Names(names, NAME), pipeline.derive)
+        return ColumnRoles.on_request(pipeline, scope, closes_cases=self.closes_cases)
+
+    def typed(self, cells: pa.RecordBatch, roles: ColumnRoles) -> pa.Table:
+        pipeline, spelling = self.scorer.pipeline, self._spelling_of(cells.column_names)
+        conventions = StoredConventions(NAME, pipeline.source, pipeline.timezone, spelling)
+        return typed_rows(Rows(conventions, cells), roles, pipeline.classes)
+
+    def _typed(self, given: GivenRows) -> pa.Table:
+        roles = self.roles(list(given.names))
+        needed = dict.fromkeys(name for column in roles.columns for name in stored_in(column))
+        return self.typed(given.batch(list(needed)), roles)
+
+    def _spelling_of(self, names: list[str]) -> Spelling:
+        """The source's spelling under the caller's names, which may differ in case or spaces."""
+        own = self._loose_spelling
+        found = {
+            key: {name: marks[loose(name)] for name in names if loose(name) in marks}
+            for key, marks in own.items()
+        }
+        return self.spelling.model_copy(update=found)
+
+    @cached_property
+    def _loose_spelling(self) -> dict[str, dict[str, str]]:
+        listed = {"decimals": self.spelling.decimals, "dates": self.spelling.dates}
+        return {
+            key: {loose(name): mark for name, mark in marks.items()}
+            for key, marks in listed.items()
+            if marks
+        }
+
+    def _with_tolerance(self, tolerance: float | None) -> Scorer:
+        if tolerance is None:
+            return self.scorer
+        pipeline = self.scorer.pipeline
+        checks = pipeline.checks.model_copy(update={"tolerance": tolerance})
+        return replace(self.scorer, pipeline=pipeline.model_copy(update={"checks": checks}))
+
+    def _why_not_scored(self, rows: pa.Table, rejected: list[pa.Table]) -> pa.Array:
+        why = np.full(len(rows), None, object)
+        why[np.asarray(rows[FILTERED])] = f"left out by the filter: {self.scorer.pipeline.filter}"
+        for table in rejected:
+            why[table["row"].to_numpy() - 1] = table["reason"].to_numpy()
+        return pa.array(why, pa.string())
