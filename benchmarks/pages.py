@@ -59,7 +59,7 @@ def main(columns=40, store="."):
         pipeline = two_nights(Path(folder), int(columns), store)
         copy_over_a_year(Store.open(pipeline))
         row = Question(id=str(ROWS_A_DAY * DAYS - 1))
-        page = partial(render_page, root="")
+        page = partial(render_page, root="", name="year", day=LAST, tab=None)
         for name, build in {
             "overview": lambda: page("overview", statuses=[status_of(pipeline, NOW)]),
             "DAG tab": lambda: page("dag", history=history_of(pipeline, NOW)),

@@ -1,18 +1,25 @@
-"""Finding the pipelines, sound or broken, from within Airflow's API server."""
+"""Finding the pipelines, sound or broken, and their runs, from within Airflow's API server."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
 from airflow.models.errors import ParseImportError
 from airflow.models.serialized_dag import SerializedDagModel
+from airflow.models.taskinstance import TaskInstance
+from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from nbpipeline.airflow import TAG
+from nbpipeline.airflow.alerts import CAUSE
 from nbpipeline.airflow.broken_files import problems_in
+from nbpipeline.airflow.days import day_of_run
 from nbpipeline.config import Pipeline, load_pipeline
 from nbpipeline.errors import ConfigError
+from nbpipeline.report.health import AirflowRun, TaskName
+from nbpipeline.store.records import Mode
 
 
 class ListedPipeline(NamedTuple):
@@ -62,6 +69,32 @@ def pipeline_of(dag_id: str) -> Pipeline | None:
     """The DAG's pipeline, or None for any other DAG. A file that is broken raises ConfigError."""
     file = _file_of(dag_id)
     return load_pipeline(file) if file else None
+
+
+def named_run(pipeline: Pipeline, run_id: str) -> AirflowRun | None:
+    return _newest_of(pipeline, DagRun.run_id == run_id)
+
+
+def newest_run(pipeline: Pipeline) -> AirflowRun | None:
+    """The run that ended last, other than a backfill's."""
+    return _newest_of(pipeline, DagRun.run_type != "backfill", DagRun.end_date.is_not(None))
+
+
+def _newest_of(pipeline: Pipeline, *conditions: ColumnElement[bool]) -> AirflowRun | None:
+    with create_session() as session:
+        runs = select(DagRun).where(DagRun.dag_id == pipeline.name, *conditions)
+        if (run := session.scalar(runs.order_by(DagRun.end_date.desc()).limit(1))) is None:
+            return None
+        day = day_of_run(pipeline, run.partition_key, run.logical_date, run.run_after)
+        mode: Mode = "backfill" if run.run_type == "backfill" else "live"
+        if run.state != "failed":
+            return AirflowRun(TaskName(run.run_id, None), day, mode)
+        own = {"dag_id": run.dag_id, "run_id": run.run_id}
+        failed = select(TaskInstance.task_id).filter_by(**own, state="failed")
+        task = session.scalar(failed.order_by(TaskInstance.start_date).limit(1))
+        cause = session.scalar(select(XComModel.value).filter_by(**own, task_id=task, key=CAUSE))
+        ended = run.end_date or run.run_after
+        return AirflowRun(TaskName(run.run_id, task), day, mode, ended, str(cause or ""))
 
 
 def _file_of(dag_id: str) -> str | None:

@@ -1,22 +1,29 @@
 """The routes of the monitoring pages. Airflow guards no plugin route, so each guards itself."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Annotated
+from urllib.parse import urlencode
 
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import AccessView, DagAccessEntity
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user, requires_access_dag
-from airflow.models.dagrun import DagRun
-from airflow.utils.session import create_session
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
-from sqlalchemy import select
+from starlette.exceptions import HTTPException
 
-from nbpipeline.airflow.days import day_of_run
-from nbpipeline.airflow.discovery import ListedPipeline, listed_pipelines, pipeline_of
+from nbpipeline.airflow.discovery import (
+    ListedPipeline,
+    listed_pipelines,
+    named_run,
+    newest_run,
+    pipeline_of,
+)
 from nbpipeline.config import Pipeline
 from nbpipeline.errors import ConfigError, PipelineError
 from nbpipeline.report import status, wording
+from nbpipeline.report.health import AirflowRun
 from nbpipeline.report.rendering import CONTENT_SECURITY_POLICY, render_page
 from nbpipeline.report.run import Question, run_of
 from nbpipeline.store.records import Mode
@@ -71,7 +78,8 @@ def overview(request: Request, user: GetUserDep) -> Response:
             if listed.problem:
                 raise ConfigError(listed.problem)
             pipeline = _readable_pipeline(listed.name, request, user)
-            statuses.append(status.status_of(pipeline, datetime.now(UTC)))
+            newest = _shown_to(user, request, pipeline, newest_run(pipeline))
+            statuses.append(status.status_of(pipeline, datetime.now(UTC), newest))
         except PipelineError as error:
             # One broken file or store must not hide the other pipelines.
             statuses.append(status.unreadable(listed.name, error))
@@ -79,37 +87,63 @@ def overview(request: Request, user: GetUserDep) -> Response:
 
 
 @app.get("/dags/{dag_id}")
-def dag_page(request: Request, pipeline: ReadablePipeline) -> Response:
-    return _page(request, "dag", history=status.history_of(pipeline, datetime.now(UTC)))
+def dag_page(request: Request, pipeline: ReadablePipeline, user: GetUserDep) -> Response:
+    newest = _shown_to(user, request, pipeline, newest_run(pipeline))
+    return _page(request, "dag", history=status.history_of(pipeline, datetime.now(UTC), newest))
 
 
 @app.get("/dags/{dag_id}/run")
-def run_page(request: Request, pipeline: ReadablePipeline, dag_id: str, run_id: str) -> Response:
-    with create_session() as session:
-        run = session.scalar(select(DagRun).filter_by(dag_id=dag_id, run_id=run_id))
-        if run is None:
-            raise HTTPException(404, f"The DAG {dag_id!r} has no run {run_id!r}.")
-        day = day_of_run(pipeline, run.partition_key, run.logical_date, run.run_after)
-        mode = "backfill" if run.run_type == "backfill" else "live"
-    return RedirectResponse(f"days/{day}?mode={mode}")
+def run_page(pipeline: ReadablePipeline, dag_id: str, run_id: str) -> Response:
+    if (run := named_run(pipeline, run_id)) is None:
+        raise HTTPException(404, f"The DAG {dag_id!r} has no run {run_id!r}.")
+    return RedirectResponse(f"days/{run.day}?{urlencode({'mode': run.mode, 'run_id': run_id})}")
 
 
 @app.get("/dags/{dag_id}/days/{day}")
 def day_page(
     request: Request,
     pipeline: ReadablePipeline,
+    user: GetUserDep,
     day: date,
     question: Annotated[Question, Depends()],
     mode: Mode | None = None,
+    run_id: str = "",
 ) -> Response:
-    if run := run_of(pipeline, day, mode, question):
-        return _page(request, "day", run=run)
-    raise HTTPException(404, f"No stage has run for {wording.day(day)} yet.")
+    """With a `run_id`, the page is that Airflow run's tab."""
+    tab = _shown_to(user, request, pipeline, named_run(pipeline, run_id)) if run_id else None
+    run = run_of(pipeline, day, mode, question)
+    if not (run or (tab and tab.failed_at)):
+        raise HTTPException(404, f"No stage has run for {wording.day(day)} yet.")
+    return _page(request, "day", name=pipeline.name, day=day, run=run, tab=tab)
+
+
+def _shown_to(
+    user: GetUserDep, request: Request, pipeline: Pipeline, run: AirflowRun | None
+) -> AirflowRun | None:
+    """A failure's cause comes from an XCom, so it needs Airflow's right to read those."""
+    if run and run.cause:
+        try:
+            requires_access_dag("GET", DagAccessEntity.XCOM, pipeline.name)(request, user)
+        except HTTPException:
+            return replace(run, cause="")
+    return run
 
 
 @app.exception_handler(HTTPException)
 def _refused(request: Request, error: HTTPException) -> Response:
-    return _page(request, "message", error.status_code, message=error.detail)
+    # Airflow answers 403 to a token that it cannot verify, and 401 to an expired or absent one.
+    signed_out = error.status_code == 401 or error.detail == "Invalid JWT token"
+    message = "You are not signed in, or your session has expired." if signed_out else error.detail
+    return _page(request, "message", error.status_code, message=message, signed_out=signed_out)
+
+
+@app.exception_handler(RequestValidationError)
+def _mistyped(request: Request, error: RequestValidationError) -> Response:
+    problem = error.errors()[0]
+    message = f"The address has a wrong or missing {problem['loc'][-1]}. {problem['msg']}."
+    if problem["loc"][-1] == "day":
+        message = f"{problem['input']!r} is not a day. Write it like 2026-03-31."
+    return _page(request, "message", 422, message=message)
 
 
 @app.exception_handler(PipelineError)

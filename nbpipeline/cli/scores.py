@@ -106,9 +106,16 @@ def _factor(log_odds: float) -> str:
 
 
 def report(file: File, out: Out) -> None:
-    """Write the monitoring pages as one HTML file."""
+    """Write the model document as one HTML file, which prints whole."""
+    import mimetypes
+
     from nbpipeline.cli.terminal import say
     from nbpipeline.report.standalone import render
 
+    if mimetypes.guess_type(out.name)[0] not in (None, "text/html"):
+        raise ConfigError(
+            f"The report is HTML, so {out.name} would not open. Write {out.stem}.html; for a PDF, "
+            "print that from a browser."
+        )
     write_text(out, render(opened(file, out)[0], now()))
     say(f"Wrote {out}.")

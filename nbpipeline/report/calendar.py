@@ -7,29 +7,38 @@ from typing import Literal
 
 from nbpipeline.config.calendar import days_from
 from nbpipeline.report import health
-from nbpipeline.store import Store, history
-from nbpipeline.store.records import Publication
+from nbpipeline.report.alerts import AlertRules
+from nbpipeline.store import history, models
+from nbpipeline.store.records import ModelVersion, Publication
 
-State = Literal["live", "backfilled", "failed", "unscored", "missing"]
+State = Literal["live", "backfilled", "alert", "failed", "unscored", "missing"]
 
 
 def day_states(
-    store: Store, publications: Sequence[Publication], since: date, due: date | None
+    rules: AlertRules, publications: Sequence[Publication], due: date | None
 ) -> dict[date, State]:
-    """Each day from `since` on that was run, or that lies between a run and the `due` day."""
-    states: dict[date, State] = {
-        one.day: "live" if one.mode == "live" else "backfilled" for one in publications
-    }
+    """Each day from `rules.since` on that was run, or that should have scores and has none.
+
+    Scores are owed up to the `due` day. Without a schedule, only a gap between scores is missing.
+    """
+    store, since = rules.store, rules.since
+    attempts = {(one.day, one.mode): one for one in history.attempts(store, since)}
+    # On S3, fetching the versions together is far quicker than one for each day.
+    store.read_many(sorted({models.path(one.model) for one in publications}), ModelVersion)
+    states: dict[date, State] = {}
+    for one in publications:
+        attempt = attempts.get((one.day, one.mode))
+        troubled = (attempt and attempt.failure) or rules.open_alerts(one, attempt)
+        states[one.day] = "alert" if troubled else "live" if one.mode == "live" else "backfilled"
     run_days = {day for day, _ in history.runs(store)}
+    ends = [*run_days, *states, due] if due and run_days else list(states)
     # Run records are large, so only those of days without scores are opened.
     for day in run_days - states.keys():
         if day >= since:
             record = health.day_record(store, day)
             states[day] = "failed" if record is None or record.failure else "unscored"
-    if not states:
-        return {}
-    days = days_from(max(since, min(run_days | states.keys())), max(*states, due or since))
-    return {day: states.get(day, "missing") for day in days}
+    owed = days_from(max(since, min(ends)), max(ends)) if ends else []
+    return {day: states.get(day, "missing") for day in sorted({*owed, *states})}
 
 
 def months(states: dict[date, State]) -> dict[date, list[date | None]]:

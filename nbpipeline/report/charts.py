@@ -57,6 +57,10 @@ class Axis:
         every = ceil(len(ticks) / 6)
         return cls(first.toordinal() - 0.5, last.toordinal() + 0.5, tuple(ticks[::every]))
 
+    @classmethod
+    def of_shares(cls, title: str = "") -> Self:
+        return cls(0, 1, tuple((n / 4, wording.short_percent(n / 4)) for n in range(5)), title)
+
     def place(self, value: float) -> float:
         share = (value - self.low) / (self.high - self.low)
         return round(100 * min(max(share, 0), 1), 2)
@@ -69,11 +73,14 @@ class Axis:
 
 @dataclass(frozen=True)
 class Series:
-    """`tone` is a colour class of the style sheet. A series without a name has no legend entry."""
+    """`tone` is a colour class of the style sheet. A series without a name has no legend entry.
+
+    A band's points go round its outline.
+    """
 
     name: str
     points: Sequence[Point]
-    mark: Literal["line", "dots", "bars", "guide"] = "line"
+    mark: Literal["line", "dots", "bars", "guide", "band"] = "line"
     tone: str = "colour-0"
 
 

@@ -94,13 +94,14 @@ def find_decline(qualities: Sequence[Quality]) -> Decline | None:
 def has_collapsed(day: Quality, tested: Quality) -> bool:
     """Whether a day shows less than half of the AUC above chance that the model was tested at.
 
-    It needs no earlier days, so it also speaks on a pipeline's second night.
+    It needs no earlier days, so it also speaks on a pipeline's second night. A day that was no
+    better than chance counts, even if it is too small to rule out bad luck.
     """
     if day.auc is None or tested.auc is None or _rare_rows(day) < FEWEST_RARE_ROWS:
         return False
     noise = sqrt(_auc_variance(day, day.auc) + _auc_variance(tested, tested.auc))
     beyond_noise = tested.auc - day.auc > -NormalDist().inv_cdf(FALSE_ALARM) * noise
-    return beyond_noise and day.auc - 0.5 < (tested.auc - 0.5) / 2
+    return (beyond_noise or day.auc <= 0.5) and day.auc - 0.5 < (tested.auc - 0.5) / 2
 
 
 def _compare(measure: Measure, earlier: list[Quality], recent: list[Quality]) -> Decline | None:

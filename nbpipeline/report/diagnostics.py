@@ -1,7 +1,7 @@
 """The charts of one run: a model's curves, and the normality of its columns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from operator import itemgetter
 from statistics import linear_regression
 
 from nbpipeline.core.results import Normality, Quality
@@ -9,46 +9,79 @@ from nbpipeline.report import wording
 from nbpipeline.report.charts import COLOURS, Axis, Chart, Series, colour, guide
 
 
-def curve_charts(quality: Quality) -> list[Chart]:
-    """The curves of the positive class. There are none without one."""
-    curves, rate = quality.curves, quality.actual_rate or 0
-    highest_rate = max((max(point) for point in curves.calibration), default=1)
+def curve_charts(quality: Quality, positive: str | None) -> list[Chart]:
+    """The curves of the positive class, or a line for each of the commonest classes."""
+    own = quality.curves
+    if own.roc and not own.label:
+        # A record of store format 1 has only the figures of all classes together.
+        figures = {"auc", "average_precision"} if len(quality.classes) == 2 else set()
+        own = own.model_copy(update={"label": positive, **quality.model_dump(include=figures)})
+    drawn = [own] if own.roc else quality.class_curves[:COLOURS]
+    if not drawn:
+        return []
+
+    def chart(
+        title: str, note: str, axes: tuple[Axis, Axis], curve: str, figure: str, tip: str
+    ) -> Chart:
+        series, lines = [], []
+        for index, one in enumerate(drawn):
+            name, points = (
+                wording.shorten(one.label),
+                sorted(getattr(one, curve), key=itemgetter(0)),
+            )
+            shown = f"{name}: {wording.decimal(getattr(one, figure))}" if figure else name
+            series.append(Series(shown, points, tone=colour(index)))
+            lines.append((name, points))
+        tips = [(x, _tip(tip, x, lines)) for x in sorted({x for x, _ in lines[0][1]})]
+        return Chart(title, note, *axes, [*chance[curve], *reversed(series)], tips)
+
+    highest_rate = max(rate for one in drawn for point in one.calibration for rate in point)
     rates = Axis.covering([0, highest_rate], wording.short_percent, "Predicted rate")
-    charts = [
-        Chart(
+    lifts = [0, 1, *(y for one in drawn for _, y in one.lift)]
+    rate, shares = quality.actual_rate, Axis.of_shares()
+    chance = {
+        "roc": [guide("", (0, 0), (1, 1))],
+        "precision_recall": [guide("", (0, rate), (1, rate))] if rate else [],
+        "lift": [guide("", (0, 1), (1, 1))],
+        "calibration": [guide("", (0, 0), (rates.high, rates.high))],
+    }
+    return [
+        chart(
             "ROC",
-            f"Positives caught. AUC {wording.decimal(quality.auc)}.",
-            _shares("False positive rate"),
-            _shares(),
-            [guide("", (0, 0), (1, 1)), Series("", curves.roc)],
-            [(x, _say("Catches {} of positives and {} of others", y, x)) for x, y in curves.roc],
+            "Share of the class caught, and its AUC.",
+            (Axis.of_shares("False positive rate"), shares),
+            "roc",
+            "auc",
+            "{name}: catches {y_share}, and {x} of the others",
         ),
-        Chart(
+        chart(
             "Precision and recall",
-            f"Precision. Average {wording.decimal(quality.average_precision)}.",
-            _shares("Recall"),
-            _shares(),
-            [guide("", (0, rate), (1, rate)), Series("", curves.precision_recall)],
-            [(x, _say("Precision {} at recall {}", y, x)) for x, y in curves.precision_recall],
+            "Precision, and its average.",
+            (Axis.of_shares("Recall"), shares),
+            "precision_recall",
+            "average_precision",
+            "{name}: precision {y_share} at recall {x}",
         ),
-        Chart(
+        chart(
             "Lift",
-            "Positives, as a multiple of chance.",
-            _shares("Share of rows, highest scores first"),
-            Axis.covering([0, 1, *(y for _, y in curves.lift)], lambda y: f"{wording.short(y)}×"),
-            [guide("", (0, 1), (1, 1)), Series("", curves.lift)],
-            [(x, f"{y:.2f}× in the top {wording.percent(x)}") for x, y in curves.lift],
+            "The class's rate, as a multiple of chance.",
+            (
+                Axis.of_shares("Share of rows, highest scores first"),
+                Axis.covering(lifts, lambda y: f"{wording.short(y)}×"),
+            ),
+            "lift",
+            "",
+            "{name}: {y:.2f}× in the top {x}",
         ),
-        Chart(
+        chart(
             "Calibration",
             "Actual rate. It should follow the diagonal.",
-            rates,
-            rates,
-            [guide("", (0, 0), (rates.high, rates.high)), Series("", curves.calibration)],
-            [(x, _say("Predicted {}, actual {}", x, y)) for x, y in curves.calibration],
+            (rates, rates),
+            "calibration",
+            "",
+            "{name}: predicted {x}, actual {y_share}",
         ),
     ]
-    return [replace(chart, tips=sorted(chart.tips)) for chart in charts if chart.tips]
 
 
 def probability_plot(title: str, classes: Sequence[Normality]) -> Chart | None:
@@ -58,7 +91,7 @@ def probability_plot(title: str, classes: Sequence[Normality]) -> Chart | None:
         return None
     dots = [
         Series(
-            f"{one.label}: {one.verdict}",
+            f"{wording.shorten(one.label)}: {one.verdict}",
             list(zip(one.expected, one.observed, strict=True)),
             "dots",
             tone,
@@ -90,9 +123,12 @@ def _normal_line(normality: Normality, tone: str, y: Axis) -> Series:
     return guide("", start, end, tone)
 
 
-def _shares(title: str = "") -> Axis:
-    return Axis(0, 1, tuple((n / 4, wording.short_percent(n / 4)) for n in range(5)), title)
-
-
-def _say(sentence: str, *shares: float) -> str:
-    return sentence.format(*map(wording.percent, shares))
+def _tip(sentence: str, at: float, lines: Sequence[tuple[str, list[tuple[float, float]]]]) -> str:
+    """The sentence for each line's point that is nearest to `at`."""
+    said = []
+    for name, points in lines:
+        x, y = min(reversed(points), key=lambda point: abs(point[0] - at))
+        said.append(
+            sentence.format(name=name, x=wording.percent(x), y=y, y_share=wording.percent(y))
+        )
+    return "\n".join(said)

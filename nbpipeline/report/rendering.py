@@ -7,11 +7,10 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nbpipeline.report import charts, trends, wording
+from nbpipeline.report import charts, decision, trends, wording
 
 _STYLE, _SCRIPT = (
-    (files(__package__) / "templates" / name).read_text("utf-8")
-    for name in ("page.css", "theme.js")
+    (files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js")
 )
 
 
@@ -37,6 +36,13 @@ _templates.globals.update(
 )
 _templates.filters.update(
     day=wording.day,
+    days=wording.days,
+    moment=wording.moment,
+    shorten=wording.shorten,
+    cell=wording.cell,
+    factor=wording.factor,
+    probability=wording.probability,
+    at_cut_off=decision.at_cut_off,
     whole=wording.count,
     counted=wording.counted,
     decimal=wording.decimal,

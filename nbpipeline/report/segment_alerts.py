@@ -1,6 +1,6 @@
 """The alerts about segments, costs and carried columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date, timedelta
 
 from nbpipeline.config import Pipeline
@@ -8,7 +8,7 @@ from nbpipeline.core.diagnostics.segments.counts import pooled
 from nbpipeline.core.diagnostics.segments.failures import GroupFailure, group_failures, id_repeats
 from nbpipeline.core.results import GroupOutcome
 from nbpipeline.report import wording
-from nbpipeline.store import Store, history, models
+from nbpipeline.store import Store, models
 from nbpipeline.store.records import Alert, DayQuality, Publication
 
 # The chance that a night on which all segments are sound has an alert.
@@ -18,10 +18,13 @@ WEEK = timedelta(days=7)
 NAMED_GROUPS = 3
 
 
-def doubts(pipeline: Pipeline, store: Store, published: Publication) -> list[Alert]:
+def doubts(
+    pipeline: Pipeline, store: Store, published: Publication, qualities: Collection[DayQuality]
+) -> list[Alert]:
+    """`qualities` are of days that their model had not learnt, oldest first."""
     found = (
         _absent_columns(published) or _unknown_costs(pipeline, published),
-        _failing_segments(pipeline, store, published.day),
+        _failing_segments(pipeline, store, published.day, qualities),
     )
     return [alert for alert in found if alert]
 
@@ -47,15 +50,13 @@ def _unknown_costs(pipeline: Pipeline, published: Publication) -> Alert | None:
     )
 
 
-def _failing_segments(pipeline: Pipeline, store: Store, day: date) -> Alert | None:
+def _failing_segments(
+    pipeline: Pipeline, store: Store, day: date, qualities: Collection[DayQuality]
+) -> Alert | None:
     if not pipeline.segments:
         return None
     matured = pipeline.calendar.last_mature(day)
-    days = [
-        one
-        for one in history.qualities(store, matured - WEEK)
-        if matured - WEEK < one.day <= matured and one.segments and not one.in_sample
-    ]
+    days = [one for one in qualities if matured - WEEK < one.day <= matured and one.segments]
     # A snapshot's days hold the same rows, so there is nothing to gain from pooling them.
     spans = [days, days[-1:]] if pipeline.dated and len(days) > 1 else [days[-1:]]
     for span in spans if days else ():

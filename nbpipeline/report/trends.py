@@ -1,14 +1,18 @@
 """The charts of a pipeline's days."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
+from functools import partial
 from statistics import fmean
 
 from nbpipeline.config.calendar import days_from
+from nbpipeline.core.diagnostics.segments import Interval
 from nbpipeline.core.results import Drift
 from nbpipeline.report import wording
-from nbpipeline.report.charts import Axis, Chart, Point, Series, guide
+from nbpipeline.report.charts import Axis, Chart, Point, Series, colour, guide
+from nbpipeline.report.decision import at_cut_off
+from nbpipeline.report.estimates import COVERAGE, EstimatedFigure
 from nbpipeline.store.records import DayQuality, LedgerEntry, Publication
 
 ByDay = Mapping[date, float | None]
@@ -19,31 +23,65 @@ HIGHEST_DRIFT_SHOWN = 3.0
 MOST_PLAIN_DAYS = 60
 
 
-def quality_charts(qualities: Sequence[DayQuality], ledger: Sequence[LedgerEntry]) -> list[Chart]:
-    if not qualities:
+def quality_charts(
+    qualities: Sequence[DayQuality],
+    ledger: Sequence[LedgerEntry],
+    estimates: tuple[EstimatedFigure, EstimatedFigure],
+) -> list[Chart]:
+    """`estimates` are those of the AUC and of the precision."""
+    auc, precision = (figure.ahead for figure in estimates)
+    if not (known := [*(one.day for one in qualities), *auc, *precision]):
         return []
-    days = Axis.of_days(qualities[0].day, qualities[-1].day)
+    days = Axis.of_days(min(known), max(known))
 
     def figure(name: str) -> ByDay:
         return {one.day: getattr(one.quality, name) for one in qualities}
 
-    auc = {"AUC": figure("auc")}
-    precision = {"Average precision": figure("average_precision"), "Chance": figure("actual_rate")}
+    flagged = {one.day: at_cut_off(one.quality) for one in qualities}
+    decision = {
+        "Precision": {day: point and point.precision for day, point in flagged.items()},
+        "Recall": {day: point and point.recall for day, point in flagged.items()},
+    }
+    ranking = {"Average precision": figure("average_precision"), "Chance": figure("actual_rate")}
     rate = {"Predicted": figure("predicted_rate"), "Actual": figure("actual_rate")}
-    marks = [_level("Chance", days, 0.5), *_rollbacks(ledger, days)]
+    # Both losses rise and fall with the day's class rate, so their ratio is drawn.
+    losses = {one.day: (one.quality.log_loss, one.quality.base_log_loss) for one in qualities}
+    loss = {"Model": {day: own / base if base else None for day, (own, base) in losses.items()}}
+    chance, base_rate = _level("Chance", days, 0.5), _level("Base rate", days, 1)
+    several = any(len(one.quality.classes) > 2 for one in qualities)
+    mean = " The mean over the classes." * several
+    lines = partial(_lines, days)
     charts = [
-        _lines("AUC", "How well the scores rank. Higher is better.", days, auc, marks),
-        _lines("Precision and recall", "Area under the curve. Higher is better.", days, precision),
-        _loss_chart(qualities, days),
-        _lines(
-            "Predicted against actual rate", "The two should agree.", days, rate, as_shares=True
+        lines(
+            "AUC",
+            f"How well the scores rank. Higher is better.{mean}",
+            {"AUC": figure("auc")},
+            [chance, *_rollbacks(ledger, days)],
+            ahead=auc,
         ),
+        lines(
+            "At the cut-off",
+            "How many flags were right, and how many positives were flagged.",
+            decision,
+            ahead=precision,
+            shares=True,
+        ),
+        lines("Average precision", f"Over all cut-offs. Higher is better.{mean}", ranking),
+        lines(
+            "Log loss",
+            "As a share of the base rate's. Lower is better.",
+            loss,
+            [base_rate],
+            shares=True,
+        ),
+        lines("Predicted against actual rate", "The two should agree.", rate, shares=True),
     ]
     # With many classes and no positive one, some figures do not exist.
-    return [chart for chart in charts if chart.path(chart.series[-1])]
+    return [chart for chart in charts if chart]
 
 
-def sparkline(aucs: Mapping[date, float]) -> Chart:
+def sparkline(qualities: Sequence[DayQuality]) -> Chart:
+    aucs = {one.day: one.quality.auc or 0 for one in qualities}
     # A fixed least range keeps a steady model's line flat.
     low, high = min(aucs.values()), max(aucs.values())
     y = Axis(min(low, high - 0.1), max(high, low + 0.1), ())
@@ -102,64 +140,64 @@ def severity(drift: Drift) -> float:
     return drift.distance / drift.threshold
 
 
-def _loss_chart(qualities: Sequence[DayQuality], days: Axis) -> Chart:
-    """Both losses rise and fall with the day's class rate, so this draws their ratio."""
-    losses = {one.day: (one.quality.log_loss, one.quality.base_log_loss) for one in qualities}
-    ratios = {day: own / base if base else None for day, (own, base) in losses.items()}
-    note = "As a share of the base rate's. Lower is better."
-    chart = _lines(
-        "Log loss", note, days, {"Model": ratios}, [_level("Base rate", days, 1)], as_shares=True
-    )
-    tips = [
-        (day.toordinal(), f"{wording.day(day)}\nModel: {own:.3f}\nBase rate: {base:.3f}")
-        for day, (own, base) in losses.items()
-    ]
-    return replace(chart, tips=tips)
-
-
 def _lines(
+    days: Axis,
     title: str,
     note: str,
-    days: Axis,
     figures: Mapping[str, ByDay],
     marks: Sequence[Series] = (),
     *,
-    as_shares: bool = False,
-) -> Chart:
-    """The first figure is the subject, drawn on top; the second is what to read it against."""
-    tones = ("colour-0", "colour-1")
-    write = wording.percent if as_shares else wording.decimal
-    tick = wording.short_percent if as_shares else wording.short
-    lines = [
-        Series(name, _points(values), tone=tone)
-        for (name, values), tone in zip(figures.items(), tones, strict=False)
-    ]
-    tips = [
-        (
-            day.toordinal(),
-            "\n".join(
-                [wording.day(day), *(f"{name}: {write(by[day])}" for name, by in figures.items())]
-            ),
-        )
-        for day in next(iter(figures.values()))
-    ]
-    if len(lines[0].points) > MOST_PLAIN_DAYS:
-        daily = [replace(line, name="", tone=f"{line.tone} faint") for line in lines]
-        lines = [*map(_weekly_mean, lines), *daily]
-        note += " Bold: 7-day mean."
-    series = [*marks, *reversed(lines)]
-    values = [value for one in series for _, value in one.points]
+    ahead: Mapping[date, Interval] | None = None,
+    shares: bool = False,
+) -> Chart | None:
+    """The first figure is the subject, drawn on top. `ahead` continues it with estimates."""
+    figures = {name: by for name, by in figures.items() if set(by.values()) - {None}}
+    if not (figures or ahead):
+        return None
+    write = wording.percent if shares else wording.decimal
+    weekly = days.high - days.low > MOST_PLAIN_DAYS
+    series, said = list[Series](), defaultdict[date, list[str]](list)
+    for index, (name, values) in enumerate(figures.items()):
+        tone, means = colour(index), _weekly_means(values)
+        if weekly:
+            series.append(Series(name, _points(means), tone=f"{tone} bold"))
+            series.append(Series("", _points(values), tone=f"{tone} faint"))
+        else:
+            series.append(Series(name, _points(values), tone=tone))
+        for day, value in values.items():
+            mean = f" (7-day mean {write(means[day])})" * weekly
+            said[day].append(f"{name}: {write(value)}{mean}")
+    if ahead:
+        series += _estimated(ahead)
+        for day, (value, low, high) in ahead.items():
+            said[day].append(f"Estimated: {write(value)} ({write(low)} to {write(high)})")
+    series = [*marks, *reversed(series)]
+    drawn = [value for one in series for _, value in one.points]
     # With no level to read against, an axis that left out zero would make noise look large.
-    y = Axis.covering(values if marks else [0, *values], tick)
-    return Chart(title, note, days, y, series, tips)
+    y = Axis.covering(
+        drawn if marks else [0, *drawn], wording.short_percent if shares else wording.short
+    )
+    tips = [(day.toordinal(), "\n".join([wording.day(day), *said[day]])) for day in sorted(said)]
+    return Chart(title, note + " Bold: 7-day mean." * weekly, days, y, series, tips)
 
 
-def _weekly_mean(line: Series) -> Series:
-    points: list[Point] = []
-    for end, (x, _) in enumerate(line.points, start=1):
-        week = [y for _, y in line.points[max(end - 7, 0) : end] if y is not None]
-        points.append((x, fmean(week) if week else None))
-    return replace(line, points=points, tone=f"{line.tone} bold")
+def _estimated(ahead: Mapping[date, Interval]) -> list[Series]:
+    # The band covers each day's whole width, so that one day alone still shows.
+    edges = [(day.toordinal() + side, one) for day, one in ahead.items() for side in (-0.5, 0.5)]
+    outline = [(x, one.high) for x, one in edges] + [(x, one.low) for x, one in reversed(edges)]
+    return [
+        Series("Estimated", [(x, one.value) for x, one in edges], "guide", "colour-0"),
+        Series(f"{COVERAGE:.0%} band", outline, "band", "colour-0 faint"),
+    ]
+
+
+def _weekly_means(values: ByDay) -> ByDay:
+    means: dict[date, float | None] = {}
+    for day in values:
+        week = (values.get(day - timedelta(days=age)) for age in range(7))
+        known = [value for value in week if value is not None]
+        means[day] = fmean(known) if known else None
+    return means
 
 
 def _points(values: ByDay) -> list[Point]:

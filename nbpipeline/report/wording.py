@@ -1,6 +1,8 @@
 """How figures and days are written, on the pages and in alerts alike."""
 
-from datetime import date
+import math
+from collections.abc import Collection
+from datetime import date, datetime
 
 UNKNOWN = "–"
 
@@ -9,8 +11,28 @@ def day(value: date) -> str:
     return f"{value.day} {value:%b %Y}"
 
 
+def days(values: Collection[date]) -> str:
+    first, last = min(values), max(values)
+    return day(first) if first == last else f"{day(first)} to {day(last)}"
+
+
+def moment(value: datetime) -> str:
+    return f"{day(value)}, {value:%H:%M %Z}"
+
+
+def shorten(name: str, most: int = 80) -> str:
+    """Long names often share their beginning or their end, so the middle is what goes."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+def cell(value: object) -> str:
+    if value is None or value != value:
+        return "missing"
+    return f"{value:z.10g}" if isinstance(value, float) else shorten(str(value), 200)
+
+
 def count(value: float) -> str:
-    return f"{value:,.0f}"
+    return f"{value:z,.0f}".replace("-", "−")
 
 
 def counted(value: float, noun: str) -> str:
@@ -23,6 +45,18 @@ def decimal(value: float | None, places: int = 3) -> str:
 
 def signed(value: float) -> str:
     return f"{value:+z.2f}".replace("-", "−")
+
+
+def factor(log_odds: float) -> str:
+    """What a change in the log odds does to the odds: ×2.5 or ÷1.3."""
+    size = math.exp(min(abs(log_odds), 14))
+    figure = "1M+" if size >= 1e6 else f"{size:,.{0 if size >= 100 else 1 if size >= 3 else 2}f}"
+    return f"{'×' if log_odds >= 0 else '÷'}{figure}"
+
+
+def probability(log_odds: float) -> float:
+    # Held short of 0 and 1, which would be written as certainty.
+    return 1 / (1 + math.exp(-min(max(log_odds, -30), 30)))
 
 
 def percent(share: float | None) -> str:

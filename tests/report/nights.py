@@ -4,6 +4,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from html.parser import HTMLParser
 
 from nbpipeline.lifecycle import running
+from nbpipeline.report.rendering import render_page
+from nbpipeline.report.run import Question, run_of
+from nbpipeline.report.standalone import render
 
 HOSTILE = '</title></svg><img src=x onerror="alert(1)">{{7*7}}&amp;'
 
@@ -18,6 +21,17 @@ def morning_after(day, hour=9):
 
 def night(pipeline, day, **options):
     return running.start(pipeline, day, now=morning_after(day, 2), **options).all_stages()
+
+
+def document(pipeline, day):
+    return Page(render(pipeline, morning_after(day)))
+
+
+def day_page(pipeline, day, tab=None, **question):
+    run = run_of(pipeline, day, "live", Question(**question))
+    return Page(
+        render_page("day", root="/air/pages", name=pipeline.name, day=day, run=run, tab=tab)
+    )
 
 
 class Page(HTMLParser):
@@ -40,6 +54,9 @@ class Page(HTMLParser):
     def handle_data(self, data):
         if self.lasttag not in ("style", "script"):
             self._words.append(data)
+
+    def links(self):
+        return [attributes["href"] for tag, attributes in self.elements if tag == "a"]
 
     def days(self):
         """Each day's state in the calendar."""

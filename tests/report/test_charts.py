@@ -4,10 +4,11 @@ from datetime import date
 import numpy as np
 import pytest
 
-from nbpipeline.config.calendar import days_from
-from nbpipeline.core.results import Quality
+from nbpipeline.config.calendar import Calendar, days_from
+from nbpipeline.core.results import Curves, Quality
 from nbpipeline.report import calendar, wording
 from nbpipeline.report.charts import Axis, Chart, Series
+from nbpipeline.report.estimates import estimated_figures
 from nbpipeline.report.trends import quality_charts
 from nbpipeline.store.records import DayQuality
 
@@ -64,11 +65,18 @@ def test_a_standstill_of_years_takes_two_months_of_the_calendar():
     assert months[date(2013, 3, 1)][:5] == [None] * 4 + [date(2013, 3, 1)]  # a Friday
 
 
-def test_a_long_history_draws_the_weekly_mean_over_each_day():
-    others = dict.fromkeys(set(Quality.model_fields) - {"auc"}, 1)
+def test_a_long_history_draws_the_weekly_mean_and_its_tips_are_in_the_charts_units():
+    others = dict.fromkeys(Quality.model_fields, 1) | {"classes": (), "curves": Curves()}
     days = [
-        DayQuality.model_construct(day=day, quality=Quality.model_construct(auc=n / 100, **others))
+        DayQuality.model_construct(
+            day=day,
+            quality=Quality.model_construct(**others | {"auc": n / 100, "base_log_loss": 4}),
+        )
         for n, day in enumerate(days_from(date(2024, 1, 1), date(2024, 3, 31)))
     ]
-    *_, daily, weekly = quality_charts(days, [])[0].series
+    charts = quality_charts(days, [], estimated_figures(Calendar("UTC"), [], days))
+    charts = {chart.title: chart for chart in charts}
+    *_, daily, weekly = charts["AUC"].series
     assert (daily.points[10][1], weekly.points[10][1]) == pytest.approx((0.10, 0.07))
+    assert charts["AUC"].tips[10][1] == "11 Jan 2024\nAUC: 0.100 (7-day mean 0.070)"
+    assert "Model: 25.0%" in charts["Log loss"].tips[0][1]

@@ -25,7 +25,7 @@ def test_a_quiet_night_is_trusted_until_the_next_deadline_passes(tmp_path, rows)
     pipeline = write_pipeline(tmp_path, "pay", rows, schedule="0 2 * * *")
     assert verdict(pipeline, morning_after(january(5))).level == "none"
     night(pipeline, january(5))
-    trusted = health.Verdict("good", "The scores for 5 Jan 2024 can be trusted")
+    trusted = health.Health("good", "The scores for 5 Jan 2024 can be trusted")
     assert health.alerts(pipeline, january(5)) == []
     assert verdict(pipeline, morning_after(january(5))) == trusted
 
