@@ -12,15 +12,26 @@ from nbpipeline.errors import ConfigError
 def init(
     context: typer.Context,
     data: Annotated[str, typer.Argument(help="A file, glob, folder or URL.")],
-    target: Annotated[
-        str,
-        Option(help="What to predict: a column, its place (first, last, 3) or a SQL condition."),
-    ],
     out: Out,
+    target: Annotated[
+        str | None,
+        Option(help="What to predict: a column, its place (first, last, 3) or a SQL condition."),
+    ] = None,
     id: Annotated[str | None, Option(help="The column that names each row.")] = None,
     time: Annotated[
         str | None, Option(help="What dates each row: a column, YEAR,MONTH,DAY columns or SQL.")
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(help="A key, such as the customer, to draft history for; repeatable."),
+    ] = None,
+    lapse: Annotated[
+        str | None, Option(help="DATA is events: predict that a key has none for so long, as 30d.")
+    ] = None,
+    label_delay: Annotated[
+        str | None, Option(help="How long until a label is final, as 7d.")
+    ] = None,
+    label_due: Annotated[str | None, Option(help="The column that says when it is final.")] = None,
     positive: Annotated[str | None, Option(help="The target's value of interest.")] = None,
     classes: Annotated[list[str] | None, Option("--class", help="A class; repeatable.")] = None,
     timezone: Annotated[str | None, Option(help="Where days begin, as Europe/Paris.")] = None,
@@ -42,7 +53,8 @@ def init(
     The options from --separator on are needed only where a message asks for one.
     """
     from nbpipeline.cli.terminal import say
-    from nbpipeline.sources.drafting.draft import draft
+    from nbpipeline.sources.drafting.draft import draft, given_pipeline
+    from nbpipeline.sources.drafting.history_draft import DraftWithHistory, draft_lapse
     from nbpipeline.sources.files import would_find
 
     if would_find(data, out):
@@ -51,9 +63,17 @@ def init(
         raise ConfigError(f"{out} exists already. Name another file, or pass --force.")
     # Every other option has the name of the key that it sets.
     keys = {key: value for key, value in context.params.items() if value != () and key != "force"}
-    keys["out"] = out
+    for key in ("data", "out", "target", "by", "lapse"):
+        keys.pop(key, None)
     keys["types"] = dict(each.rpartition("=")[::2] for each in types or ())
-    text = draft(**keys)
+    if bool(target) == bool(lapse):
+        raise ConfigError("Say what to predict: --target, or for events --lapse, but not both.")
+    if lapse:
+        text = draft_lapse(data, lapse, by or (), out=out, **keys)
+    elif by:
+        text = DraftWithHistory(given_pipeline(data, target or "", out, keys), by).text()
+    else:
+        text = draft(data, target or "", out=out, **keys)
     write_text(out, text)
     say(text)
     say(f"Wrote {out}. Check it, then: nbpipeline run {out}", "bold")

@@ -2,6 +2,7 @@
 
 import math
 from datetime import date
+from functools import partial
 from itertools import chain
 from typing import Annotated, Literal
 
@@ -20,6 +21,8 @@ def score(
     from nbpipeline.cli.results import show_oddities
     from nbpipeline.cli.terminal import labelled, say
     from nbpipeline.core.model import sum_odd_values
+    from nbpipeline.days.outside import history_from_store
+    from nbpipeline.days.workspace import Workspace
     from nbpipeline.delivery.files import write_table
     from nbpipeline.lifecycle.headlines import account_line
     from nbpipeline.lifecycle.on_demand import live_scorer
@@ -32,8 +35,10 @@ def score(
             f"The scores would be written into {data} itself. Name another file with -o."
         )
     quarantine = out.with_name(f"{out.stem}.quarantine.csv")
-    scorer = live_scorer(*opened(file, out))
-    scoring = TableScoring(scorer, lambda: read_table(scorer.pipeline, data), data)
+    pipeline, store = opened(file, out)
+    scorer = live_scorer(pipeline, store)
+    history = partial(history_from_store, Workspace(pipeline, scorer.pipeline, store))
+    scoring = TableScoring(scorer, lambda: read_table(scorer.pipeline, data, history), data)
     try:
         write_table(scoring.scores(), out)
         say(account_line(scoring.account))

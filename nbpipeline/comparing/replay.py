@@ -13,6 +13,8 @@ from nbpipeline.config import Pipeline, ResolvedPipeline
 from nbpipeline.core.model.decision import error_costs
 from nbpipeline.core.numeric.arrays import Integers
 from nbpipeline.days.checked import CheckedDay
+from nbpipeline.days.due_quality import with_due_labels
+from nbpipeline.days.due_rows import DueRows
 from nbpipeline.days.labelled import LabelledDay
 from nbpipeline.errors import DataError, NoModelError, NoRowsError
 from nbpipeline.lifecycle.backfill import Backfill
@@ -116,9 +118,14 @@ def _add_day(found: Predictions, job: Backfill, labelled: Ingested, day: date) -
     version = job.model_for(day)
     scorer, revision = space.scorer(version), space.rows.revision(day)
     assert revision
-    rows = CheckedDay(space, revision, features=True, labels=False)
-    accepted = rows.accepted
-    if day in labelled.labels:
+    rows: CheckedDay | DueRows = CheckedDay(space, revision, features=True, labels=False)
+    accepted = unlabelled = rows.accepted
+    if space.pipeline.label_due:
+
+        def accepted(index: int) -> pa.Table:
+            return with_due_labels(space, labelled, day, unlabelled(index))
+
+    elif day in labelled.labels:
         outcomes = LabelledDay.ingested(space, labelled, day)
         if refusal := outcomes.summarised().refusal:
             found.notes.append(f"The labels of {day} are not used. {refusal}")

@@ -62,7 +62,7 @@ def cross_validate(
     if refusal := day.summarised().refusal:
         raise DataError(f"{pipeline.file} cannot use its snapshot. {refusal}")
     same_ids = pipeline.id and pipeline.id == baseline.space.pipeline.id
-    by_row = None if same_ids else _groups(baseline, day.features.revision.read)
+    by_row = None if same_ids else _groups(baseline, day.features.read)
 
     def fold(number: int) -> Iterator[pa.Table]:
         for rows in map(day.with_labels, day.features.parts):
@@ -92,7 +92,7 @@ def cross_validate(
 def _groups(day: LabelledDay, rows: int) -> Keys:
     """A hash for each row number. Copies of one row share theirs, so that none tests on itself."""
     pipeline = day.space.pipeline
-    groups = row_keys(pa.table({ROW: np.arange(max(rows, day.features.revision.read) + 1)}))
+    groups = row_keys(pa.table({ROW: np.arange(max(rows, day.features.read) + 1)}))
     for table in filter(len, map(day.table, day.features.parts)):
         keys = table[KEY].to_numpy()
         shared = np.ones(len(keys), bool)

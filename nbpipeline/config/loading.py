@@ -102,8 +102,9 @@ def _describe(detail: ErrorDetails, given: Any) -> str:
 
 def _typed_keys(detail: ErrorDetails, given: Any) -> list[str]:
     """The error's place as the user typed it, without pydantic's names for union members."""
-    keys = []
+    keys: list[str] = []
     for step in detail["loc"]:
+        step = "target" if step == "outcome" and not keys else step
         places = range(len(given)) if isinstance(given, list) else given
         if isinstance(given, dict | list) and step in places:
             keys.append(str(step))
@@ -114,9 +115,11 @@ def _typed_keys(detail: ErrorDetails, given: Any) -> list[str]:
 def _keys_under(keys: list[str]) -> list[str]:
     settings: type[BaseModel] = Pipeline
     for key in keys:
-        if field := settings.model_fields.get(key):
+        if field := settings.model_fields.get("outcome" if key == "target" else key):
             settings = next(_settings_in(field.annotation), settings)
-    return list(settings.model_fields)
+    return [
+        field.alias or name for name, field in settings.model_fields.items() if name != "outcome"
+    ]
 
 
 def _settings_in(annotation: Any) -> Iterator[type[BaseModel]]:

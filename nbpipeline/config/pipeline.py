@@ -1,18 +1,27 @@
 """The keys of a pipeline file."""
 
 import os
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self, cast
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 from nbpipeline.config.alerts import Alerts
 from nbpipeline.config.calendar import Calendar, SnapshotCalendar
 from nbpipeline.config.checks import Checks
 from nbpipeline.config.extras import ExtraColumn, extra_columns
-from nbpipeline.config.source import LabelSource, Output, Source
+from nbpipeline.config.history import Aggregate, HistoryColumn, Outcome
+from nbpipeline.config.source import EventSource, LabelSource, Output, Source
 from nbpipeline.config.spans import Days, Span
 from nbpipeline.core.settings import (
     Balance,
@@ -25,10 +34,13 @@ from nbpipeline.core.settings import (
     Share,
 )
 from nbpipeline.errors import suggest
+from nbpipeline.schema.names import loose
 
 STORE_VARIABLE = "NBPIPELINE_STORE"
 SCORE_COLUMNS = ("day", "prediction", "probability", "log_odds", "reasons", "model", "in_sample")
 REASON_DATA = ("reason_codes", "reason_contributions")
+# The name of a target that is written as an aggregate.
+OUTCOME = "outcome"
 EXPECTED_SAVING = "expected_saving"
 MOST_SEGMENT_COLUMNS = 20
 
@@ -66,7 +78,13 @@ class Pipeline(Settings):
     start: date | None = None
     window: DaysOrAll = None
     label_delay: Days = 0
+    label_due: Label | None = None
     labels: LabelSource | None = None
+
+    events: dict[str, EventSource] = Field(default_factory=dict)
+    history: dict[Label, HistoryColumn] = Field(default_factory=dict)
+    # A `target` that is written as an aggregate of events.
+    outcome: Outcome | None = None
 
     checks: Checks = Field(default_factory=Checks)
     model: ModelSettings = Field(default_factory=ModelSettings)
@@ -88,6 +106,24 @@ class Pipeline(Settings):
 
     _file: Path = PrivateAttr(default_factory=lambda: Path.cwd() / "pipeline.yaml")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _what_events_imply(cls, given: Any) -> Any:
+        """Rows made from events are named by their key. An outcome sets its delay and classes."""
+        if not isinstance(given, dict):
+            return given
+        if isinstance(source := given.get("source"), dict) and source.get("active"):
+            given = {"id": source.get("by"), **given}
+        if isinstance(outcome := given.get("target"), dict):
+            given = {**given, "target": OUTCOME, "outcome": outcome}
+            if "classes" not in given:
+                given = {"classes": ("false", "true"), "positive": "true", **given}
+            # A wrong length of time is reported with its own key.
+            with suppress(ValueError):
+                spans = (given.get("label_delay", 0), outcome.get("next"))
+                given["label_delay"] = max(map(TypeAdapter(Days).validate_python, spans))
+        return given
+
     @field_validator("name")
     @classmethod
     def _safe_name(cls, name: str) -> str:
@@ -99,6 +135,13 @@ class Pipeline(Settings):
                 "starting with a letter or digit."
             )
         return name
+
+    @field_validator("events")
+    @classmethod
+    def _safe_table_names(cls, events: dict[str, EventSource]) -> dict[str, EventSource]:
+        for name in events:
+            cls._safe_name(name)
+        return events
 
     @field_validator("timezone")
     @classmethod
@@ -119,7 +162,7 @@ class Pipeline(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for key in ("window", "label_delay", "start"):
+        for key in ("window", "label_delay", "label_due", "start", "history", "outcome"):
             if getattr(self, key) and not self.dated:
                 raise ValueError(f"{key} needs days. Name the date column in time, or drop {key}.")
         if self.window is not None and self.window < 2:
@@ -140,6 +183,71 @@ class Pipeline(Settings):
                 f"The scores have their own column {self.id!r}. Give the id another name in derive."
             )
         return self
+
+    @model_validator(mode="after")
+    def _events_fit(self) -> Self:
+        for name in self.tables_in_use:
+            if name not in self.events:
+                hint = suggest(name, self.events) if self.events else "Describe it under events."
+                raise ValueError(f"There is no table of events called {name!r}. {hint}")
+        if self.source.active:
+            if self.time or self.label_due or self.id != self.source.by:
+                raise ValueError(
+                    "Rows made from events have no time, label_due or id of their own."
+                )
+            if not (self.history and (self.outcome or self.labels)):
+                raise ValueError(
+                    "Rows made from events need history columns, and either labels or a target "
+                    "such as {value: count(*) = 0, from: orders, by: customer, next: 30d}."
+                )
+        if self.outcome and (self.labels or self.label_due or self.weight or not self.id):
+            raise ValueError(
+                "A target made from events needs an id, and no labels, label_due or weight."
+            )
+        if self.label_due and self.history and not self.id:
+            raise ValueError("label_due and history together need an id. Name its column in id.")
+        for name in self.history:
+            if loose(name) in map(loose, (*self.derive, self.target)):
+                raise ValueError(f"history.{name} has the name of a derived column or the target.")
+        return self
+
+    @property
+    def aggregates(self) -> list[Aggregate]:
+        return [*self.history.values(), *filter(None, [self.outcome])]
+
+    @property
+    def own_aggregates(self) -> list[Aggregate]:
+        """Those whose events are the source's own rows."""
+        return [one for one in self.aggregates if one.table is None]
+
+    @property
+    def tables_in_use(self) -> list[str]:
+        names = (self.source.active, *(one.table for one in self.aggregates))
+        return list(dict.fromkeys(filter(None, names)))
+
+    def event_table(self, name: str) -> Self:
+        """A pipeline whose source is this table of events, with all that is asked of the table."""
+        table = self.events[name]
+        asked = [one for one in self.aggregates if one.table == name]
+        if self.source.active == name:
+            asked.append(Aggregate(value="count(*)", by=(self.source.by or "",)))
+        own = {
+            f"__{number}": HistoryColumn(value=one.value, by=one.by, where=one.where)
+            for number, one in enumerate(asked)
+        }
+        kept = {key: getattr(self, key) for key in ("name", "timezone", "classes", "shard_rows")}
+        keys: dict[str, Any] = {
+            "features": {},
+            "source": table,
+            "time": table.time,
+            "id": table.id,
+            "filter": table.filter,
+        }
+        checks = Checks(tolerance=self.checks.tolerance)
+        view = type(self).model_construct(
+            **kept, **keys, target="__none", history=own, checks=checks
+        )
+        return cast(Self, view).located_at(self.file)
 
     @model_validator(mode="after")
     def _carried_names_are_free(self) -> Self:
@@ -176,7 +284,7 @@ class Pipeline(Settings):
     @property
     def dated(self) -> bool:
         """Whether rows belong to days. Otherwise the source is a snapshot."""
-        return bool(self.time) or self.source.by_day
+        return bool(self.time or self.source.active) or self.source.by_day
 
     @property
     def store_url(self) -> str:

@@ -1,11 +1,14 @@
 """A pipeline with nothing left to guess, and the part of it that a model version carries."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Self, cast
 
 from pydantic import ConfigDict, Field
 
+from nbpipeline.config.history import HistoryColumn
 from nbpipeline.config.pipeline import Pipeline
+from nbpipeline.config.source import EventSource
 from nbpipeline.core.settings import Decision, Feature, Label, Settings
 from nbpipeline.schema.names import loose
 from nbpipeline.schema.types import ColumnType
@@ -14,6 +17,7 @@ from nbpipeline.schema.types import ColumnType
 _RECORDED = {
     *("target", "positive", "classes", "id", "weight", "features", "derive", "filter", "time"),
     *("timezone", "window", "label_delay", "model", "balance", "decision", "gate"),
+    *("label_due", "history", "outcome"),
 }
 
 
@@ -24,6 +28,9 @@ class ModelInputs(Settings):
 
     features: dict[str, Feature]
     derive: dict[str, str] = Field(default_factory=dict)
+    history: dict[str, HistoryColumn] = Field(default_factory=dict)
+    # A table of events that is reached by a URL is recorded without it, and so cannot be opened.
+    events: dict[str, dict[str, Any]] = Field(default_factory=dict)
     types: dict[str, ColumnType] = Field(default_factory=dict)
     missing: tuple[str, ...] = ()
     timezone: str = "UTC"
@@ -55,6 +62,13 @@ class ResolvedPipeline(Pipeline):
     def recorded(self) -> dict[str, Any]:
         """The settings that a model version keeps, as JSON. `ModelInputs` reads them back."""
         keys = self.model_dump(mode="json", include=_RECORDED, exclude_defaults=True)
+        if self.events:
+            keys["events"] = {
+                name: table.model_dump(
+                    mode="json", exclude=_secrets_of(table), exclude_defaults=True
+                )
+                for name, table in self.events.items()
+            }
         return keys | self.source.model_dump(mode="json", include={"types", "missing"})
 
     def as_trained(self, recorded: Mapping[str, Any]) -> Self:
@@ -66,6 +80,12 @@ class ResolvedPipeline(Pipeline):
         own = needed_by(model.derive, [*model.features, *_costed(model.derive, model.decision)])
         taken = set(map(loose, (*own, *model.features)))
         others = {name: text for name, text in self.derive.items() if loose(name) not in taken}
+        history = _history_of(model.history, [*model.features, *own.values()], model.decision)
+        taken |= set(map(loose, history))
+        keys = (text for one in history.values() for text in (*one.by, *one.expressions))
+        own = needed_by(model.derive, [*own, *_mentioned(model.derive, list(keys))])
+        # The file's filter and its extra columns may read history columns of its own.
+        history |= {name: one for name, one in self.history.items() if loose(name) not in taken}
         spelling = {
             "types": self.source.types | model.types,
             "missing": tuple(dict.fromkeys((*self.source.missing, *model.missing))),
@@ -74,7 +94,9 @@ class ResolvedPipeline(Pipeline):
             update={
                 "source": self.source.model_copy(update=spelling),
                 "features": model.features,
-                "derive": own | others,
+                "derive": own | {name: text for name, text in others.items() if name not in own},
+                "history": history,
+                "events": self._events_as_recorded(model.events),
                 "timezone": model.timezone,
                 "classes": model.classes,
                 "positive": model.positive,
@@ -83,6 +105,50 @@ class ResolvedPipeline(Pipeline):
         )
         changed = [name for name in self.features if not trained.reads_alike(self, [name])]
         return trained.without_expectations_on(changed)
+
+    def _events_as_recorded(self, recorded: dict[str, dict[str, Any]]) -> dict[str, EventSource]:
+        """The file says where a table lies now. The version says how it read the table's cells."""
+        events = dict(self.events)
+        for name, keys in recorded.items():
+            if table := events.get(name):
+                then = {"types": table.types | keys.get("types", {}), "filter": keys.get("filter")}
+                events[name] = table.model_copy(update=then)
+            elif "path" in keys or "connection" in keys:
+                events[name] = EventSource.model_validate(keys)
+        return events
+
+    def has_table(self, name: str | None) -> bool:
+        """Whether its events can be read. A version may name a table that the file has dropped."""
+        return name is None or name in self.events
+
+    def history_settings(self, names: Collection[str] | None = None) -> dict[str, Any]:
+        """Everything that decides the values of these history columns, given the events' cells."""
+        history = {
+            name: one for name, one in self.history.items() if names is None or name in names
+        }
+        texts = [text for one in history.values() for text in (*one.by, *one.expressions)]
+        derive = needed_by(self.derive, _mentioned(self.derive, [*texts]))
+        tables = {
+            one.table: self.events.get(one.table or "", self.source) for one in history.values()
+        }
+        return {
+            "history": history,
+            "derive": list(derive.items()),
+            "tables": [
+                (
+                    getattr(table, "filter", None),
+                    table.empty_days,
+                    sorted(table.missing),
+                    {
+                        n: kind
+                        for n, kind in table.types.items()
+                        if mentions([*texts, *derive.values()], n)
+                    },
+                )
+                for table in tables.values()
+            ],
+            "calendar": history and (self.timezone, self.label_delay, self.positive, self.target),
+        }
 
     def reads_alike(self, other: "ResolvedPipeline", features: Collection[str]) -> bool:
         """Whether both pipelines have these features, and give them the same values."""
@@ -94,7 +160,6 @@ class ResolvedPipeline(Pipeline):
         derive = needed_by(self.derive, features)
         return {
             "features": {name: self.features[name].type for name in features},
-            "derive": list(derive.items()),
             "types": {
                 name: kind
                 for name, kind in self.source.types.items()
@@ -102,6 +167,8 @@ class ResolvedPipeline(Pipeline):
             },
             "missing": sorted(self.source.missing),
             "timezone": self.timezone if derive else None,
+            **self.history_settings(_history_of(self.history, [*features, *derive.values()])),
+            "derived": list(derive.items()),
         }
 
     def decision_definition(self) -> dict[str, Any]:
@@ -130,14 +197,35 @@ class ResolvedPipeline(Pipeline):
         )
 
 
+@lru_cache(maxsize=1 << 16)
+def _mentions(text: str, name: str) -> bool:
+    return loose(name) in loose(text)
+
+
 def mentions(texts: Iterable[str], name: str) -> bool:
     """Whether an expression may read the column. It errs towards yes, and needs no SQL parser."""
-    return any(loose(name) in loose(text) for text in texts)
+    return any(_mentions(text, name) for text in texts)
+
+
+def _mentioned(names: Iterable[str], texts: Collection[str]) -> list[str]:
+    return [name for name in names if mentions(texts, name)]
+
+
+def _history_of(
+    history: Mapping[str, HistoryColumn], texts: list[str], decision: Decision | None = None
+) -> dict[str, HistoryColumn]:
+    """The history columns that these names and expressions, or the decision's costs, may read."""
+    costs = decision.cost_expressions.values() if decision else ()
+    return {name: history[name] for name in _mentioned(history, [*texts, *costs])}
+
+
+def _secrets_of(table: EventSource) -> set[str]:
+    return {"url", "path"} if "://" in (table.path or "") else {"url"}
 
 
 def _costed(derive: Mapping[str, str], decision: Decision) -> list[str]:
     """The derived columns that the costs may read."""
-    return [name for name in derive if mentions(decision.cost_expressions.values(), name)]
+    return _mentioned(derive, decision.cost_expressions.values())
 
 
 def needed_by(derive: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:

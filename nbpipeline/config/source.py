@@ -2,11 +2,14 @@
 
 import codecs
 import re
+from datetime import date
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from nbpipeline.config.calendar import WEEKDAYS
 from nbpipeline.config.query import day_parameters
+from nbpipeline.config.spans import Days
 from nbpipeline.core.settings import Label, Settings
 from nbpipeline.errors import suggest
 from nbpipeline.schema.types import DATE_ORDERS, ColumnType, DateOrder
@@ -77,6 +80,27 @@ class ReadOptions(Settings):
 class Source(ReadOptions, Database):
     path: str | None = None
     sql: str | None = None
+    # With no table: a row each day for every `by` with an event of `active` in the `last` days.
+    active: Label | None = None
+    by: Label | None = None
+    last: Days | None = Field(None, ge=1)
+    # The days, or days of the week, on which it is no fault that nothing happened.
+    empty_days: tuple[date | str, ...] = ()
+
+    @field_validator("empty_days", mode="before")
+    @classmethod
+    def _days_or_weekdays(cls, given: Any) -> Any:
+        def day(one: object) -> date | str:
+            if (name := str(one).capitalize()) in WEEKDAYS:
+                return name
+            try:
+                return date.fromisoformat(str(one))
+            except ValueError:
+                raise ValueError(
+                    f"{one!r} is no day. Write it like 2026-12-25 or Sunday."
+                ) from None
+
+        return tuple(map(day, given if isinstance(given, list | tuple) else [given]))
 
     @model_validator(mode="before")
     @classmethod
@@ -85,8 +109,12 @@ class Source(ReadOptions, Database):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if (self.path is None) == (self.sql is None):
-            raise ValueError("Give either path or sql.")
+        if [self.path, self.sql, self.active].count(None) != 2:
+            raise ValueError("Give either path or sql, or for rows made from events, active.")
+        if len({self.active is None, self.by is None, self.last is None}) > 1:
+            raise ValueError("These go together, as in {active: orders, by: customer, last: 90d}.")
+        if self.active and type(self) is not Source:
+            raise ValueError("Only the pipeline's source can be made from events.")
         if self.sql is not None and (self.url is None) == (self.connection is None):
             raise ValueError("sql needs a database. Give either url or connection.")
         if self.path is not None and (self.url or self.connection):
@@ -97,6 +125,22 @@ class Source(ReadOptions, Database):
     def by_day(self) -> bool:
         """Whether each day has its own files, or its own run of the query."""
         return "{day" in (self.path or "") or bool(day_parameters(self.sql or ""))
+
+    def is_empty_on(self, day: date) -> bool:
+        return day in self.empty_days or WEEKDAYS[day.weekday()] in self.empty_days
+
+
+class EventSource(Source):
+    time: Label | None = None
+    # Names each event, so that one which is delivered twice counts once.
+    id: Label | None = None
+    filter: str | None = None
+
+    @model_validator(mode="after")
+    def _dated(self) -> Self:
+        if not (self.time or self.by_day):
+            raise ValueError("Events need days. Name the column that dates them in time.")
+        return self
 
 
 class LabelSource(Source):

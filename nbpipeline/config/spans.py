@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SPAN = re.compile(r"(\d{1,6}) ?(s|seconds?|m|minutes?|h|hours?|d|days?|w|weeks?)")
@@ -27,5 +27,11 @@ def _as_days(value: object) -> int:
     return _as_span(value).days
 
 
-Span = Annotated[timedelta, BeforeValidator(_as_span)]
+def _written(span: timedelta) -> str:
+    seconds = int(span.total_seconds())
+    unit = next(unit for unit in "dhms" if not seconds % _SECONDS[unit])
+    return f"{seconds // _SECONDS[unit]}{unit}"
+
+
+Span = Annotated[timedelta, BeforeValidator(_as_span), PlainSerializer(_written, when_used="json")]
 Days = Annotated[int, BeforeValidator(_as_days), Field(ge=0, le=36_500)]

@@ -103,9 +103,9 @@ def _follow_edits(feed: Feed, stored: list[Revision]) -> None:
     read, _ = read_what_can_be(feed.with_stored_columns(due), sorted(due))
     for day, old in due.items():
         new, same_rows = read.get(day), old.settings == feed.settings(day)
-        if new and same_rows and feed.selection.features:
+        if new and same_rows and feed.selection.features and not feed.maker:
             new = widened(feed.space, old, new)
-        elif not new or _is_being_purged(old, new, due, read):
+        elif not new or (not feed.maker and _is_being_purged(old, new, due, read)):
             new = old.model_copy(update={"settings": feed.settings(day), "supersedes": False})
         feed.log.commit(new.model_copy(update={"unavailable": tuple(feed.lacks(new))}))
 

@@ -17,13 +17,15 @@ from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.numeric.arrays import Keys
 from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Result
-from nbpipeline.days.parts import stored_cells, without_stored_values
+from nbpipeline.days.history import DayHistory
+from nbpipeline.days.parts import usable_cells, without_stored_values
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
+from nbpipeline.scoring.history import scope_of
 from nbpipeline.scoring.inputs import available, typed
 from nbpipeline.sources.columns import FILTERED, KEY, KNOWN, LABEL, ROW
-from nbpipeline.sources.conversion import ColumnRoles
+from nbpipeline.sources.conversion import ColumnRoles, kept_for_later
 from nbpipeline.store import Store, fingerprint
 from nbpipeline.store.records import Revision
 from nbpipeline.store.tables import get_table, put_table
@@ -45,13 +47,22 @@ class RepeatedIds(Result):
 
 
 def typed_part(
-    store: Store, revision: Revision, index: int, pipeline: ResolvedPipeline, **content: bool
+    store: Store,
+    revision: Revision,
+    index: int,
+    pipeline: ResolvedPipeline,
+    history: pa.Table | None = None,
+    *,
+    features: bool,
+    labels: bool,
 ) -> pa.Table:
     """One stored part with the pipeline's `features`, its `labels`, or both."""
-    pipeline, outdated = without_stored_values(pipeline, revision)
-    cells = stored_cells(store, revision, index)
-    usable = [name for name in cells.table.column_names if loose(name) not in outdated]
-    return typed(cells._replace(table=cells.table.select(usable)), pipeline, **content)
+    cells, pipeline = usable_cells(store, revision, index, pipeline)
+    if history is not None:
+        stored = {name: cells.table[name] for name in cells.table.column_names}
+        stored |= {name: history[name] for name in history.column_names}
+        cells = cells._replace(table=pa.table(stored))
+    return typed(cells, pipeline, features=features, labels=labels)
 
 
 def lacking(
@@ -67,6 +78,9 @@ def lacking(
         "filter": features and usable.filter and not found.filter,
     }
     absent = [name for name in pipeline.features if features and name not in found.features]
+    if features and (later := kept_for_later(pipeline)):
+        scope = scope_of(revision.columns, usable, "The stored day")
+        absent += [name for name in later if not scope.computes(name) and name not in absent]
     return absent + [f"the {key}" for key, lacks in keys.items() if lacks]
 
 
@@ -83,6 +97,9 @@ def _stored_roles(
 ) -> tuple[ResolvedPipeline, ColumnRoles]:
     usable, outdated = without_stored_values(pipeline, revision)
     columns = [name for name in revision.columns if loose(name) not in outdated]
+    if pipeline.history:
+        scope = scope_of(columns, usable, "The stored day")
+        columns += [name for name, one in pipeline.history.items() if all(map(scope.has, one.by))]
     return usable, available(usable, columns, **content)
 
 
@@ -101,7 +118,17 @@ class CheckedDay:
 
     @cached_property
     def absent(self) -> list[str]:
-        return lacking(self.revision, self.space.pipeline, **self._content)
+        history = self.history(self.space.pipeline)
+        stored = lacking(self.revision, self.space.pipeline, **self._content)
+        return list(dict.fromkeys([*stored, *(history.absent if history else ())]))
+
+    @property
+    def read(self) -> int:
+        return self.revision.read
+
+    def history(self, pipeline: ResolvedPipeline) -> DayHistory | None:
+        wanted = self.features and pipeline.history
+        return DayHistory(self.space, pipeline, self.revision.day) if wanted else None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -109,7 +136,9 @@ class CheckedDay:
         revision = self.revision
         parts = [(part.file, part.spelling, part.read) for part in revision.parts]
         computed = revision.derived, revision.aliases, revision.filtered_by
-        return fingerprint(self.space.checking, self._content, parts, computed)
+        history = self.history(self.space.pipeline)
+        events = history and history.fingerprint
+        return fingerprint(self.space.checking, self._content, parts, computed, events)
 
     def typed(self, index: int) -> pa.Table:
         """All rows of a part, those that are filtered out or quarantined too."""
@@ -178,7 +207,9 @@ class CheckedDay:
         return self.space.pipeline.without_expectations_on(self.absent)
 
     def _typed_for(self, pipeline: ResolvedPipeline, index: int) -> pa.Table:
-        return typed_part(self.space.store, self.revision, index, pipeline, **self._content)
+        store, history = self.space.store, self.history(pipeline)
+        columns = history and get_table(store, history.file_of(self.revision, index))
+        return typed_part(store, self.revision, index, pipeline, columns, **self._content)
 
     def _kept(self, index: int) -> pa.Table:
         rows = self.typed(index)

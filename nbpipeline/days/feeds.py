@@ -14,6 +14,8 @@ from nbpipeline.config.calendar import ONE_DAY, days_from
 from nbpipeline.config.source import Source
 from nbpipeline.core.results import Result
 from nbpipeline.days.checked import lacking, lacking_extras, typed_part
+from nbpipeline.days.due import by_due_day, row_days_of
+from nbpipeline.days.generated import ActiveRows, Outcomes
 from nbpipeline.days.matching import LabelMatcher
 from nbpipeline.days.parts import DayCells, revision_of, split_by_day, write_parts
 from nbpipeline.days.workspace import Workspace
@@ -42,6 +44,14 @@ class Feed:
     attempt: str = ""
     notes: list[str] = field(default_factory=list)
     unmatched: dict[date, Unmatched] = field(default_factory=dict)
+
+    @cached_property
+    def maker(self) -> ActiveRows | Outcomes | None:
+        """What makes the days from stored events, if no source holds them."""
+        pipeline = self.space.pipeline
+        if self.log is self.space.rows:
+            return ActiveRows(self.space) if pipeline.source.active else None
+        return Outcomes(self.space, pipeline.outcome) if pipeline.outcome else None
 
     @classmethod
     def of_rows(
@@ -74,15 +84,19 @@ class Feed:
 
     def settings(self, day: date) -> str:
         """A stored day with other settings is read again, if the source still has it."""
-        rows = None if self.selection.features else self.space.rows.revision(day)
-        # Labels hold only for the rows that they were matched to, so new rows get them anew.
-        return f"{self._settings}:{rows.content}" if rows else self._settings
+        inputs = [self.maker.inputs(day)] if self.maker else []
+        if self.log is self.space.labels and self.space.pipeline.id:
+            # Labels hold only for the rows that they were matched to, so new rows get them anew.
+            rows = filter(None, map(self.space.rows.revision, row_days_of(self.space, day)))
+            inputs += [revision.content for revision in rows]
+        return f"{self._settings}:{fingerprint(inputs)}" if inputs else self._settings
 
     def lacks(self, revision: Revision) -> list[str]:
         """What the file, or the model that scores, needs and the stored day cannot give."""
         selection = self.selection
         key = (
             "lacks",
+            self.space.checking,
             revision.columns,
             str(revision.derived),
             selection.features,
@@ -136,17 +150,34 @@ class Feed:
 
     def stamps(self, days: Collection[date]) -> dict[date, str]:
         """For each day whose files can tell, something that changes when they do."""
-        if self._known_at and self.source.by_day:
+        if self.maker:
+            return {day: self.maker.inputs(day) for day in days}
+        if self._by_due_day or (self._known_at and self.source.by_day):
             return {}
         found = reading.stamps(self.space.pipeline, self.source, days)
         return {day: fingerprint(stamps) for day, stamps in found.items()}
 
     def batches(self, days: list[date], piece: reading.Piece | None = None) -> Iterator[DayCells]:
         """The cells of these days, in the source's order."""
+        if self.maker:
+            yield from self.maker.batches(days, self.notes)
+        elif self._by_due_day:
+            read = {day: row_days_of(self.space, day) for day in days}
+            row_days = sorted({one for own in read.values() for one in own})
+            yield from by_due_day(self.space, self._read(row_days) if row_days else (), days)
+            unmatched = dict(self.unmatched)
+            self.unmatched.clear()
+            for day, own in read.items():
+                if found := [unmatched[one] for one in own if one in unmatched]:
+                    self.unmatched[day] = max(found, key=lambda one: one.labels / one.listed)
+        else:
+            yield from self._read(days, piece)
+
+    def _read(self, days: list[date], piece: reading.Piece | None = None) -> Iterator[DayCells]:
         pipeline = self.space.pipeline
         asked: list[date] | None = days if pipeline.dated else None
         if self._known_at and self.source.by_day:
-            asked = days_from(min(days), max(days) + pipeline.label_delay * ONE_DAY)
+            asked = days_from(min(days), max(*days, self.new_day) + pipeline.label_delay * ONE_DAY)
         batches = read_cells(pipeline, asked, self.selection, piece)
         if self.source is pipeline.labels:
             matcher = LabelMatcher(self.space, days)
@@ -168,7 +199,7 @@ class Feed:
     def pieces(self) -> list[reading.Piece]:
         """The new day's pieces; none unless it is large."""
         pipeline = self.space.pipeline
-        if self.source is pipeline.labels:
+        if self.source is pipeline.labels or self.maker or self._by_due_day:
             return []
         pieces = reading.pieces(pipeline, self.new_day if pipeline.dated else None)
         return pieces if len(pieces) > 1 else []
@@ -195,6 +226,10 @@ class Feed:
         return f"steps/{self.new_day}/piece-{inputs}.json"
 
     @property
+    def _by_due_day(self) -> bool:
+        return self.log is self.space.labels and bool(self.space.pipeline.label_due)
+
+    @property
     def _known_at(self) -> str | None:
         listed = self.space.pipeline.labels
         return listed.known_at if listed and self.source is listed else None
@@ -204,5 +239,5 @@ class Feed:
         file, selection = self.space.file, self.selection
         source = reading.source_of(file, selection.features, selection.labels)
         # Labels that were read before they were final must be read again for a longer delay.
-        delay = file.label_delay if self.log is self.space.labels else None
+        delay = (file.label_delay, file.label_due) if self.log is self.space.labels else None
         return fingerprint(reading.reading_settings(file, source), source is file.labels, delay)

@@ -18,7 +18,8 @@ from nbpipeline.store.records import ModelVersion
 _SOURCES = ("source", "labels")
 # An edit of one of these keys, or of a source, makes for a new inference.
 _DECIDING = {
-    *("target", "positive", "classes", "id", "time", "weight", "features", "derive", "filter")
+    *("target", "positive", "classes", "id", "time", "weight", "features", "derive", "filter"),
+    *("label_due", "events", "history", "outcome"),
 }
 
 
@@ -30,6 +31,7 @@ class Inferred(Result):
     types: dict[str, dict[str, ColumnType]]
     reading: dict[str, ReadOptions] = Field(default_factory=dict)
     leaks: dict[str, str] = Field(default_factory=dict)
+    events: dict[str, dict[str, ColumnType]] = Field(default_factory=dict)
 
 
 class FirstDay(Result):
@@ -52,12 +54,16 @@ def resolve(pipeline: Pipeline, store: Store, day: date | None = None) -> Resolv
     for key, types in filled.pop("types").items():
         keys = {**dict(reading.get(key, {})), "types": types}
         filled[key] = getattr(pipeline, key).model_copy(update=keys)
+    filled["events"] = {
+        name: table.model_copy(update={"types": inferred.events.get(name, table.types)})
+        for name, table in pipeline.events.items()
+    }
     return ResolvedPipeline.of(pipeline, **filled)
 
 
-def first_day(pipeline: Pipeline, store: Store) -> date | None:
+def first_day(pipeline: ResolvedPipeline, store: Store, written: Pipeline) -> date | None:
     """The source's earliest day when it was first asked, since asking may take a whole scan."""
-    path = _path(pipeline, "first-day", {"time", "timezone"})
+    path = _path(written, "first-day", {"time", "timezone", "events"})
     if not (first := store.find(path, FirstDay)):
         from nbpipeline.sources.reading import available_days
 
@@ -69,10 +75,10 @@ def first_day(pipeline: Pipeline, store: Store) -> date | None:
 
 def _infer(pipeline: Pipeline, earlier: dict[str, Any] | None, day: date | None) -> Inferred:
     from nbpipeline.schema.labels import named_positive
-    from nbpipeline.sources.drafting.completion import Survey
+    from nbpipeline.sources.drafting.history_types import survey_of
 
     given = _with_earlier_classes(pipeline, earlier) if earlier else pipeline
-    survey = Survey(given, day)
+    survey = survey_of(given, day)
     whole = survey.completed()
     assert whole.features
     assert whole.classes
@@ -101,6 +107,7 @@ def _infer(pipeline: Pipeline, earlier: dict[str, Any] | None, day: date | None)
             for key, source in sources.items()
         },
         leaks=survey.leaks,
+        events={name: table.types for name, table in whole.events.items()},
     )
 
 
@@ -128,6 +135,7 @@ def _newest_settings(store: Store) -> dict[str, Any] | None:
 
 def _path(pipeline: Pipeline, what: str, keys: set[str]) -> str:
     # A database's URL is left out: a new password must not start the guessing again.
-    secrets = {key: {"url"} for key in _SOURCES}
+    secrets: dict[str, Any] = {key: {"url", "empty_days"} for key in _SOURCES}
+    secrets["events"] = {"__all__": {"url", "empty_days"}}
     given = pipeline.model_dump(include={*keys, *_SOURCES}, exclude=secrets, exclude_defaults=True)
     return f"inferred/{what}-{fingerprint(given)}.json"

@@ -24,7 +24,7 @@ class LabelJoin:
         pipeline, parts = self.labels.space.pipeline, self.labels.parts
         found = None
         # One source read twice gives its rows in one order, so a large day's labels need no memory.
-        if len(parts) > 1 and index in parts and not pipeline.labels:
+        if len(parts) > 1 and index in parts and not (pipeline.labels or pipeline.label_due):
             found = _looked_up(self._by_key([index]), rows)
         if found is None or not found[KEY].equals(rows[KEY]):
             found = _looked_up(self._all, rows)

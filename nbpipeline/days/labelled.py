@@ -21,6 +21,7 @@ from nbpipeline.core.summary import Summary, WeightedSample, summary_settings
 from nbpipeline.core.summary.groups import copied_rows
 from nbpipeline.days import summaries
 from nbpipeline.days.checked import CheckedDay
+from nbpipeline.days.due_rows import DueRows
 from nbpipeline.days.joining import LabelJoin
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
@@ -64,7 +65,7 @@ class LabelledDay:
             return space.store.read(paths[day], Revision) if day in paths else None
 
         labels = revision(ingested.labels)
-        joined = space.pipeline.id or not labels
+        joined = (space.pipeline.id and not space.pipeline.label_due) or not labels
         return cls(space, day, revision(ingested.rows) if joined else None, labels)
 
     @property
@@ -72,13 +73,20 @@ class LabelledDay:
         return ":".join(one.content if one else "" for one in (self.rows, self.labels))
 
     @cached_property
-    def features(self) -> CheckedDay:
+    def features(self) -> CheckedDay | DueRows:
+        if self.space.pipeline.label_due and self.space.pipeline.id:
+            return DueRows(self.space, self.day)
         revision = self.rows or self.labels
         assert revision
         return CheckedDay(self.space, revision, True, labels=not (self.rows and self.labels))
 
     def summarised(self) -> TrainingDay:
-        return self.space.store.steps.compute(self.day, self._inputs, TrainingDay, self._summarise)
+        # A backfill asks for each day once for every window that holds it.
+        store, revisions = self.space.store, (id(self.rows), id(self.labels))
+        inputs = self.space.memo(
+            ("labelled", revisions, store.commits), lambda: (self._inputs, self.rows, self.labels)
+        )[0]
+        return store.steps.compute(self.day, inputs, TrainingDay, self._summarise)
 
     def shares(self) -> list[Callable[[], object]]:
         if self.space.store.steps.find(self.day, self._inputs, TrainingDay):
@@ -118,7 +126,7 @@ class LabelledDay:
 
     @cached_property
     def _join(self) -> LabelJoin | None:
-        if not (self.rows and self.labels):
+        if not (self.labels and self.space.pipeline.id):
             return None
         return LabelJoin(CheckedDay(self.space, self.labels, features=False, labels=True))
 
@@ -142,7 +150,9 @@ class LabelledDay:
         )
         try:
             account, of_rows = self.features.verdict()
-            _, of_labels = (self._join.labels if self._join else self.features).verdict(labels=True)
+            labels = self._join.labels if self._join else self.features
+            assert isinstance(labels, CheckedDay)
+            _, of_labels = labels.verdict(labels=True)
         except DataError as error:
             return day.model_copy(update={"refusal": str(error)})
         unmatched, too_many = self._unmatched()
@@ -226,6 +236,6 @@ class LabelledDay:
         if not pipeline.id and len(np.unique(keys)) < len(keys):
             separate = ~copied_rows(rows.select(list(pipeline.features)), rows[LABEL], keys)
         fold = hash_folds(keys, FOLDS, separate)
-        if self.features.revision.read <= CROSS_VALIDATED_ROWS:
+        if self.features.read <= CROSS_VALIDATED_ROWS:
             return [rows.filter(fold == number) for number in range(FOLDS)]
         return [rows.filter(fold == 0), rows.filter(fold != 0)]

@@ -64,7 +64,7 @@ def late_rows(feed: Feed, night: date, just_read: Collection[date]) -> Iterator[
     """An alert for each recent stored day of which the source now has more rows."""
     log, pipeline = feed.log, feed.space.pipeline
     recent = days_from(night - RECHECKED_ROW_DAYS * ONE_DAY, night)
-    paths = log.with_data(day for day in recent if day not in just_read)
+    paths = {day: path for day in recent if day not in just_read and (path := log.path(day))}
     stored = {day: feed.space.store.read(path, Revision) for day, path in paths.items()}
     counting = replace(feed, selection=Selection(features=not pipeline.id, labels=False), notes=[])
     rows: Counter[date] = Counter()
@@ -75,10 +75,10 @@ def late_rows(feed: Feed, night: date, just_read: Collection[date]) -> Iterator[
             rows[day] += table[UNDATED].null_count if UNDATED in table.column_names else len(table)
     for day, now in sorted(rows.items()):
         then = stored[day].read - sum(part.undated for part in stored[day].parts)
-        if now - then > pipeline.checks.allowed(now):
+        if now - then > (pipeline.checks.allowed(now) if then else 0):
             message = (
-                f"{day} was stored with {then:,} rows, and the source now has {now:,}. The late "
-                "ones are not scored or learnt from. To take them in: "
+                f"{_table_of(feed)}{day} was stored with {then:,} rows, and the source now has "
+                f"{now:,}. The late ones are not scored or learnt from. To take them in: "
                 f"nbpipeline restate {pipeline.file.name} --from {day}"
             )
             yield Alert(kind="late rows", message=message, rows=paths[day])
@@ -94,11 +94,16 @@ def repeated_day(feed: Feed, day: date) -> Iterator[Alert]:
     never_change = len(checksums) > 3 and len(set(checksums)) == 1
     if same and not never_change and revisions[-1].read >= _FEWEST_REPEATED_ROWS:
         message = (
-            f"The {revisions[-1].read:,} rows of {day} are the same as those of "
+            f"{_table_of(feed)}The {revisions[-1].read:,} rows of {day} are the same as those of "
             f"{revisions[-2].day}. If the export is stuck, mend it and then: "
             f"nbpipeline restate {feed.space.pipeline.file.name} --from {day}"
         )
         yield Alert(kind="repeated day", message=message, rows=paths[day])
+
+
+def _table_of(feed: Feed) -> str:
+    folder = feed.log.revisions.folder
+    return f"{folder.replace('/', '.')}: " if "/" in folder else ""
 
 
 def _worth_reading(

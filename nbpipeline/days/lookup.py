@@ -112,9 +112,16 @@ def _features(pipeline: Pipeline, store: Store, published: Publication, id: str)
     for revision in ROWS.every(store, published.day):
         # The day may have gained columns since. The scores were made from the first that had all.
         absent = set(lacking(revision, trained, features=True, labels=False))
-        if revision.content == published.rows_content and absent <= set(published.absent):
+        if revision.content == published.rows_content and absent & set(trained.features) <= set(
+            published.absent
+        ):
             for index in range(len(revision.parts)):
-                rows = typed_part(store, revision, index, trained, features=True, labels=False)
+                columns = (
+                    tables.get_table(store, published.history[index]) if published.history else None
+                )
+                rows = typed_part(
+                    store, revision, index, trained, columns, features=True, labels=False
+                )
                 if len(found := _with_id(rows, ID if ID in rows.column_names else ROW, id)):
                     return found.select(list(trained.features))
     raise DataError(

@@ -92,7 +92,9 @@ class LabelMatcher:
 
     def __init__(self, space: Workspace, days: list[date]) -> None:
         self._space, self._days = space, sorted(days)
-        self._delay = np.timedelta64(space.pipeline.label_delay, "D")
+        # With `label_due`, each row has a last day of its own, which is applied afterwards.
+        pipeline = space.pipeline
+        self._delay = np.timedelta64(36_500 if pipeline.label_due else pipeline.label_delay, "D")
         # For each batch: every label's id, whether it has a row, and the days that it counts for.
         self._seen: list[pa.Table] = []
         self._by_id_alone = False

@@ -1,7 +1,7 @@
 """Cutting a stream of cells into each day's Parquet parts, and reading the parts back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import accumulate
 
@@ -14,9 +14,13 @@ from nbpipeline.config.resolved import mentions
 from nbpipeline.core.numeric.arrays import Keys
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.numeric.overlap import overlapped
+from nbpipeline.days.workspace import Workspace
 from nbpipeline.schema.cells import as_text, decoded, is_text
 from nbpipeline.schema.names import loose
-from nbpipeline.sources.columns import ADDED, DAY, ID, KEY, KNOWN, PROBLEM, ROW, UNDATED
+from nbpipeline.scoring.inputs import rows_of
+from nbpipeline.sources.columns import ADDED, DAY, ID, KEY, KNOWN, PROBLEM, ROW, TIME, UNDATED
+from nbpipeline.sources.rows import Rows
+from nbpipeline.sources.scope import Scope
 from nbpipeline.sources.source_cells import Cells
 from nbpipeline.store import Store, fingerprint
 from nbpipeline.store.records import Part, Revision
@@ -84,7 +88,7 @@ def checksum_of(parts: Sequence[Part]) -> str:
     read = plain = ordered = 0
     for part in parts:
         plain += part.hash_sum
-        ordered += part.ordered_hash_sum + read * part.hash_sum
+        ordered += part.ordered_hash_sum + read * (part.timed_hash_sum or part.hash_sum)
         read += part.read
     missing = sorted({word for part in parts for word in part.spelling.missing})
     return fingerprint(read, plain % _MODULUS, ordered % _MODULUS, missing)
@@ -111,6 +115,40 @@ def stored_cells(store: Store, revision: Revision, index: int) -> Cells:
     others = [at for at, name in enumerate(table.column_names) if name != ROW]
     numbered = table.select(others).append_column(ROW, pa.array(places + before))
     return Cells(numbered, part.spelling, part.origin)
+
+
+def usable_cells(
+    store: Store, revision: Revision, index: int, pipeline: ResolvedPipeline
+) -> tuple[Cells, ResolvedPipeline]:
+    """A stored part's cells, and the pipeline by which to read them."""
+    pipeline, outdated = without_stored_values(pipeline, revision)
+    cells = stored_cells(store, revision, index)
+    usable = [name for name in cells.table.column_names if loose(name) not in outdated]
+    return cells._replace(table=cells.table.select(usable)), pipeline
+
+
+def stored_rows(
+    space: Workspace,
+    revision: Revision,
+    index: int,
+    pipeline: ResolvedPipeline | None = None,
+    given: Mapping[str, pa.Array] | None = None,
+) -> tuple[Rows, Scope, pa.Table]:
+    """A stored part, ready to be typed. The `given` columns stand in for stored or derived ones."""
+    cells, pipeline = usable_cells(space.store, revision, index, pipeline or space.pipeline)
+    if given:
+        replaced = set(map(loose, given))
+        kept = {
+            name: cells.table[name]
+            for name in cells.table.column_names
+            if loose(name) not in replaced
+        }
+        derive = {
+            name: text for name, text in pipeline.derive.items() if loose(name) not in replaced
+        }
+        cells = cells._replace(table=pa.table(kept | dict(given)))
+        pipeline = pipeline.model_copy(update={"derive": derive})
+    return *rows_of(cells, pipeline), cells.table
 
 
 def without_stored_values(
@@ -180,6 +218,8 @@ def _write_part(store: Store, day: date, cells: Cells) -> Part:
     # A problem's wording may hold a line number, which is no part of the row.
     broken = table.append_column("__broken", table[PROBLEM].is_valid())
     hashes = cell_keys(broken, [*hashed, "__broken"])
+    # Only the ordered hash has the time, so that a day which is dated anew is seen to repeat.
+    timed = hashes ^ cell_keys(table, [TIME]) if TIME in table.column_names else hashes
     undated = len(table) - table[UNDATED].null_count if UNDATED in table.column_names else 0
     return Part(
         file=put_table(store, day, table.unify_dictionaries()),
@@ -190,7 +230,8 @@ def _write_part(store: Store, day: date, cells: Cells) -> Part:
         read=len(table),
         undated=undated,
         hash_sum=int(hashes.sum()),
-        ordered_hash_sum=int((hashes * np.arange(1, len(table) + 1, dtype=np.uint64)).sum()),
+        ordered_hash_sum=int((timed * np.arange(1, len(table) + 1, dtype=np.uint64)).sum()),
+        timed_hash_sum=int(timed.sum()),
     )
 
 

@@ -12,9 +12,11 @@ from nbpipeline.core.results import Quality
 from nbpipeline.core.settings import Decision
 from nbpipeline.core.summary import WeightedSample
 from nbpipeline.days import summaries
+from nbpipeline.days.due_quality import assess_due_day
 from nbpipeline.days.labelled import FOLDS, LabelledDay
 from nbpipeline.days.outcomes import measure_outcomes
 from nbpipeline.days.workspace import Workspace
+from nbpipeline.errors import DataError
 from nbpipeline.scoring.evaluation import evaluate
 from nbpipeline.store import fingerprint, history, models
 from nbpipeline.store.records import DayQuality, Ingested, TrainingDay
@@ -70,6 +72,8 @@ def assess(space: Workspace, ingested: Ingested, day: TrainingDay) -> DayQuality
     A snapshot's model has learnt its rows, so its twin without the first fold takes the test.
     """
     store, pipeline = space.store, space.pipeline
+    if pipeline.label_due:
+        return assess_due_day(space, ingested, day)
     if not (day.class_rows and (published := history.publication(store, day.day))):
         return None
     inputs = fingerprint(published.fingerprint, day.summaries, _segments(pipeline))
@@ -81,7 +85,11 @@ def assess(space: Workspace, ingested: Ingested, day: TrainingDay) -> DayQuality
     if pipeline.dated or day.content not in version.learnt.values():
         trained = pipeline.as_trained(version.settings)
         model = models.load_file(store, (not pipeline.dated and version.probe) or version.model)
-        (sample,) = held_out_samples(space, ingested, [day], [trained])
+        try:
+            (sample,) = held_out_samples(space, ingested, [day], [trained])
+        except DataError:
+            # The model's own history columns need events that are no longer stored.
+            return None
         if not len(sample.table):
             return None
         days = 1 if pipeline.dated else 1 / FOLDS

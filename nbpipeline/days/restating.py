@@ -4,6 +4,7 @@ from datetime import date
 
 from nbpipeline.days.catching_up import Restated, restate
 from nbpipeline.days.feeds import Feed
+from nbpipeline.days.intake import event_feeds
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.store import history
 
@@ -12,14 +13,20 @@ def restate_days(space: Workspace, days: list[date], *, drop_missing: bool = Fal
     """Reads the days' rows again, with any labels that a past run could have used."""
     newest = max(history.published_days(space.store), default=max(days))
     rows, labels = Feed.of_rows(space, max(days)), Feed.of_labels(space, newest)
-    of_rows = restate(rows, days, drop_missing=drop_missing)
+    feeds = [*event_feeds(space, max(days)).values(), rows]
+    *of_events, of_rows = (restate(feed, days, drop_missing=drop_missing) for feed in feeds)
     mature = [day for day in days if day in labels.log.paths or day <= labels.new_day]
-    gone = of_rows.changed - space.rows.with_data(days).keys() if space.pipeline.id else set()
+    if space.pipeline.outcome or space.pipeline.label_due:
+        # Such labels follow from the events and the rows, and the next run makes them anew.
+        mature = [day for day in mature if space.pipeline.label_due and day in labels.log.paths]
+    by_day = space.pipeline.id and not space.pipeline.label_due
+    gone = of_rows.changed - space.rows.with_data(days).keys() if by_day else set()
     with_rows = [day for day in mature if day not in gone | of_rows.missing]
     of_labels = restate(labels, with_rows, drop_missing=drop_missing)
     for day in gone & set(mature):
         labels.log.commit(labels.nothing(day))
-    return Restated(of_rows.changed | of_labels.changed, of_rows.missing | of_labels.missing)
+    changed, missing = zip(*of_events, of_rows, of_labels, strict=True)
+    return Restated(set().union(*changed), set().union(*missing))
 
 
 def confirm_labels(space: Workspace, days: list[date]) -> None:

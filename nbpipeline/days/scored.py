@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.extras import CARRIED
 from nbpipeline.core.diagnostics.drift import DriftCounts, DriftReference
 from nbpipeline.core.diagnostics.estimation import QualityEstimator
@@ -17,13 +18,15 @@ from nbpipeline.core.model import OddValueCounts, sum_odd_values
 from nbpipeline.core.numeric.arrays import Keys, Mask
 from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Drift, Result
-from nbpipeline.days.checked import CheckedDay, lacking, lacking_extras, typed_part
+from nbpipeline.days.checked import CheckedDay, lacking, lacking_extras
+from nbpipeline.days.history import DayHistory
 from nbpipeline.days.joining import LabelJoin
 from nbpipeline.days.workload import Workload, with_unpublished
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.scoring.scorer import REPETITIVE, Scorer
-from nbpipeline.sources.columns import FILTERED, KEY, LABEL
+from nbpipeline.sources.columns import DUE, FILTERED, KEY, LABEL
 from nbpipeline.store import fingerprint, models
+from nbpipeline.store.history import restatements
 from nbpipeline.store.records import Mode, ModelVersion, Publication, Revision
 from nbpipeline.store.revisions import LABELS, ROWS
 from nbpipeline.store.steps import code_fingerprint
@@ -57,8 +60,10 @@ class ScoredDay:
         inputs = self.revision.content, self._absent, self.space.checking, pipeline.reasons
         closed = pipeline.labels and not pipeline.dated and self.space.labels.revision(self._day)
         extras = pipeline.carry, pipeline.segments, self._absent_extras
+        histories = filter(None, (self._rows.history(pipeline), self._history))
+        events = [history.fingerprint for history in histories], self._restatements
         return fingerprint(
-            code_fingerprint(), self.model, inputs, extras, closed and closed.content
+            code_fingerprint(), self.model, inputs, extras, events, closed and closed.content
         )
 
     def shares(self) -> list[Callable[[], object]]:
@@ -103,6 +108,11 @@ class ScoredDay:
             drift=_notable(drift),
             oddities=sum_odd_values(one.odd_values for one in measures),
             absent=self._absent,
+            history=tuple(self._history.file_of(self.revision, n) for n in self._rows.parts)
+            if self._history
+            else (),
+            looks_back_to=self._looks_back_to,
+            restatements=self._restatements,
             lowest_flagged=estimator.lowest_flagged,
             estimate=estimator.estimate() if self._version.calibrated else None,
             absent_extras=self._absent_extras,
@@ -129,14 +139,37 @@ class ScoredDay:
 
     @cached_property
     def _absent(self) -> tuple[str, ...]:
-        trained = self.space.pipeline.as_trained(self._version.settings)
-        absent = lacking(self.revision, trained, features=True, labels=False)
-        return tuple(name for name in absent if name in trained.features)
+        absent = lacking(self.revision, self._trained, features=True, labels=False)
+        absent += self._history.absent if self._history else []
+        return tuple(name for name in dict.fromkeys(absent) if name in self._trained.features)
+
+    @cached_property
+    def _trained(self) -> ResolvedPipeline:
+        return self.space.pipeline.as_trained(self._version.settings)
+
+    @cached_property
+    def _history(self) -> DayHistory | None:
+        return self._rows.history(self._trained)
+
+    @cached_property
+    def _looks_back_to(self) -> date | None:
+        trained = self._trained
+        if not (trained.aggregates or trained.label_due):
+            return None
+        days = [one.days for one in trained.history.values()]
+        if trained.label_due or None in days:
+            return date.min
+        longest = max([trained.source.last or 0, *filter(None, days)]) + trained.label_delay + 1
+        return min([self._day, *self._version.learnt]) - timedelta(days=longest)
+
+    @cached_property
+    def _restatements(self) -> str:
+        first = self._looks_back_to
+        return restatements(self.space.store, first, self._day) if first else ""
 
     @cached_property
     def _absent_extras(self) -> tuple[str, ...]:
-        trained = self.space.pipeline.as_trained(self._version.settings)
-        return tuple(lacking_extras(self.revision, trained))
+        return tuple(lacking_extras(self.revision, self._trained))
 
     @cached_property
     def _carried_types(self) -> dict[str, pa.DataType]:
@@ -193,6 +226,9 @@ class ScoredDay:
         self.space.store.steps.compute(self._day, self._inputs(index), ScoredPart, work)
 
     def _in_sample(self, rows: pa.Table) -> Mask:
+        if DUE in rows.column_names:
+            due = np.maximum(np.asarray(rows[DUE]), np.datetime64(self._day))
+            return np.isin(due, np.array(list(self._version.learnt), "datetime64[D]"))
         same_snapshot = f"{self.revision.content}:" in self._version.learnt.values()
         if same_snapshot and LABEL in rows.column_names:
             return np.asarray(rows[LABEL].is_valid())
@@ -220,8 +256,9 @@ class ScoredDay:
             return None
         keys = [np.empty(0, np.uint64)]
         for index in range(len(found[-1].parts)):
-            by_features = not pipeline.id
-            part = typed_part(store, found[-1], index, pipeline, features=by_features, labels=True)
+            part = CheckedDay(self.space, found[-1], features=not pipeline.id, labels=True).typed(
+                index
+            )
             learnt = pc.and_not(pc.or_(part[LABEL].is_valid(), all_rows), part[FILTERED])
             keys.append(np.asarray(part[KEY].filter(learnt)))
         return np.unique(np.concatenate(keys))

@@ -28,6 +28,8 @@ DUE_ROWS = 15
 # 62% for a list, 39% for the rows that have any label, and 25% for a class that is written out.
 # That last is low because the world itself moves such a rate.
 _LIST, _ANY_LABEL, _WRITTEN = 0.35, 0.1, 0.02
+# The relative variance between days that is assumed before any day has been seen.
+_WRITTEN_SWING, _FEED_SWING = 0.5, 0.05
 _WEEK = timedelta(days=7)
 
 
@@ -134,6 +136,8 @@ def _short_run(
         return 0
     sampling = fmean((1 - rate) / (count.rows * rate) for count in usual)
     between_days = max(pvariance([count.rate / rate for count in usual]) - sampling, 0.0)
+    # A few days may agree by chance, and say little about how far a rate moves by itself.
+    between_days += (_WRITTEN_SWING if share == _WRITTEN else _FEED_SWING) / len(usual)
     lowest = min(count.rate for count in usual[-5:])
     total, best, length = 0.0, 0.0, 0
     for at, count in enumerate(counts):

@@ -18,7 +18,7 @@ from nbpipeline.days.workspace import Workspace
 from nbpipeline.schema.cells import decoded
 from nbpipeline.schema.names import Names, loose
 from nbpipeline.schema.spelling import Spelling
-from nbpipeline.sources.columns import KEY, ROW
+from nbpipeline.sources.columns import KEY, ROW, TIME
 from nbpipeline.store.records import Revision
 
 
@@ -43,6 +43,8 @@ def widened(space: Workspace, stored: Revision, fresh: Revision) -> Revision:
     def keys(revision: Revision) -> Keys:
         return numbered_keys(np.concatenate([_keys(table, shared) for table in tables(revision)]))
 
+    # History needs the time of day, which an earlier file may have had no use for.
+    added += [TIME] if TIME in next(tables(fresh)).column_names else []
     places = pc.index_in(pa.array(keys(stored)), pa.array(keys(fresh)))
     if not by_id and places.null_count == len(places):
         return fresh
@@ -54,7 +56,7 @@ def widened(space: Workspace, stored: Revision, fresh: Revision) -> Revision:
             cells = stored_cells(space.store, stored, index)
             names = [name for name in cells.table.column_names if loose(name) not in outdated]
             table = cells.table.select([name for name in names if name != ROW])
-            for name in added:
+            for name in (name for name in added if name not in table.column_names):
                 table = table.append_column(name, columns[name].slice(start, len(table)))
             start += len(table)
             spelling = _both(cells.spelling, fresh.parts[0].spelling, added)

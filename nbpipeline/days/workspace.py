@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
@@ -12,7 +12,8 @@ from nbpipeline.config.calendar import days_from
 from nbpipeline.days import inference
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.store import Store, fingerprint, models
-from nbpipeline.store.revisions import LABELS, ROWS, DayLog
+from nbpipeline.store.records import Revision
+from nbpipeline.store.revisions import LABELS, ROWS, DayLog, Revisions
 
 if TYPE_CHECKING:
     from nbpipeline.scoring.scorer import Scorer
@@ -54,6 +55,8 @@ class Workspace:
     file: Pipeline
     pipeline: ResolvedPipeline
     store: Store
+    # Where the source's rows are stored. A table of events has a workspace and a folder of its own.
+    folder: str = ROWS.folder
     tables: TableCache = field(default_factory=TableCache)
     # The days that a source was asked for in vain, by folder, with the fault if there was one.
     absent: dict[tuple[str, date], DataError | None] = field(default_factory=dict)
@@ -71,31 +74,41 @@ class Workspace:
 
     @cached_property
     def rows(self) -> DayLog:
-        return DayLog(self.store, ROWS)
+        return self.memo(self.folder, lambda: DayLog(self.store, Revisions(self.folder, Revision)))
 
     @cached_property
     def labels(self) -> DayLog:
-        return DayLog(self.store, LABELS)
+        return self.memo(LABELS.folder, lambda: DayLog(self.store, LABELS))
 
     @property
     def labels_in_rows(self) -> bool:
         """Whether labels are read with the rows, as in a snapshot that is one table."""
         return not (self.pipeline.dated or self.pipeline.labels)
 
-    @cached_property
+    @property
     def checking(self) -> str:
-        """A fingerprint of all in the file that turns stored cells into accepted, typed rows."""
-        pipeline, listed = self.pipeline, self.pipeline.labels
-        keys = {"id", "target", "weight", "classes", "positive", "derive", "filter", "checks"}
-        return fingerprint(
-            pipeline.model_dump(mode="json", include={*keys, "timezone"}),
-            {name: feature.type for name, feature in pipeline.features.items()},
-            [one and (one.types, one.missing, one.dates) for one in (pipeline.source, listed)],
-            listed and listed.default,
-        )
+        return self.key_of(self.pipeline)
+
+    def key_of(self, pipeline: ResolvedPipeline) -> str:
+        """A fingerprint of all in a pipeline that turns stored cells into accepted, typed rows."""
+
+        def of_settings() -> tuple[ResolvedPipeline, str]:
+            listed = pipeline.labels
+            keys = {"id", "target", "weight", "classes", "positive", "derive", "filter", "checks"}
+            # The pipeline is kept too, so that no other object can come to have its `id`.
+            return pipeline, fingerprint(
+                pipeline.model_dump(mode="json", include={*keys, "timezone", "label_due"}),
+                {name: feature.type for name, feature in pipeline.features.items()},
+                [one and (one.types, one.missing, one.dates) for one in (pipeline.source, listed)],
+                listed and listed.default,
+                pipeline.history_settings(),
+                pipeline.decision.cost_expressions,
+            )
+
+        return self.memo(("key", id(pipeline)), of_settings)[1]
 
     def memo(self, key: Hashable, make: Callable[[], T]) -> T:
-        """A small result that depends only on the pipeline file and on `key`."""
+        """A small result that depends only on `key`."""
         if key not in self._memos:
             self._memos[key] = make()
         return cast(T, self._memos[key])
@@ -103,25 +116,29 @@ class Workspace:
     def window(self, day: date) -> list[date]:
         """The days that the model for `day` may learn from, oldest first."""
         calendar = self.pipeline.calendar
-        return days_from(calendar.window_start(day) or self._first(day), calendar.last_mature(day))
+        return days_from(
+            calendar.window_start(day) or self.first_day(day), calendar.last_mature(day)
+        )
 
     def scorer(self, version: str) -> "Scorer":
         return scorer_of(self.pipeline, self.store, version)
 
-    def _first(self, day: date) -> date:
+    def first_day(self, day: date) -> date:
         """Where an expanding window starts. A stored day counts, though the source has lost it."""
-        source = self.pipeline.source
+        source = self.pipeline.events.get(self.pipeline.source.active or "", self.pipeline.source)
+        if self.pipeline.start:
+            return self.pipeline.start
         if source.sql and source.by_day:
             raise ConfigError(
                 f"{self.file.file}: a query by day cannot tell where its history begins. "
                 "Add `window: 60d`, or `start:` with the first day."
             )
         firsts = [min(log.paths, default=day) for log in (self.rows, self.labels)]
-        return min(self._first_in_source or day, *firsts)
+        return min(self.first_in_source() or day, *firsts)
 
-    @cached_property
-    def _first_in_source(self) -> date | None:
-        return inference.first_day(self.pipeline, self.store)
+    def first_in_source(self) -> date | None:
+        find = partial(inference.first_day, self.pipeline, self.store, self.file)
+        return self.memo(("first day", self.folder), find)
 
 
 def scorer_of(pipeline: ResolvedPipeline, store: Store, version: str) -> "Scorer":

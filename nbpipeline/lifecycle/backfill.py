@@ -7,8 +7,8 @@ from typing import Literal
 
 from nbpipeline.config import Pipeline
 from nbpipeline.config.calendar import days_from
-from nbpipeline.days.catching_up import catch_up
 from nbpipeline.days.feeds import Feed
+from nbpipeline.days.intake import Intake
 from nbpipeline.days.quality import assess
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import ConfigError, DataError, NoModelError, NoRowsError
@@ -107,10 +107,9 @@ class Backfill:
 
     def _read(self, labelled: list[date], scored: list[date]) -> Ingested:
         space, last = self._run.space, self._request.day
-        joined = labelled if space.pipeline.id else []
-        rows = catch_up(Feed.of_rows(space, last), sorted({*scored, *joined}))
-        with_rows = [day for day in labelled if day in rows or not space.pipeline.id]
-        return Ingested(rows=rows, labels=catch_up(Feed.of_labels(space, last), with_rows))
+        intake = Intake(Feed.of_rows(space, last), Feed.of_labels(space, last), scored, labelled)
+        intake.store_events(live=False)
+        return Ingested(rows=intake.store_rows(), labels=intake.store_labels())
 
     def _quality(self) -> list[DayQuality]:
         space = self._run.space

@@ -38,7 +38,7 @@ def stored_scorer(pipeline: Pipeline, store: Store, version: str) -> Scorer:
 def labelled_rows(space: Workspace, request: RunRequest, most: int) -> pa.Table:
     """About `most` of the rows that the day's model would learn from, evenly by hash, with DAY."""
     days = _labelled_days(space, request)
-    share = min(1.0, most / max(1, sum(day.features.revision.read for day in days)))
+    share = min(1.0, most / max(1, sum(day.features.read for day in days)))
     tables = []
     for day in days:
         for rows in map(day.table, day.features.parts):
@@ -46,6 +46,7 @@ def labelled_rows(space: Workspace, request: RunRequest, most: int) -> pa.Table:
             kept = kept.set_column(
                 kept.schema.get_field_index(LABEL), LABEL, kept[LABEL].cast(pa.string())
             )
+            kept = kept.drop_columns([DAY] if DAY in kept.column_names else [])
             tables.append(kept.append_column(DAY, pa.repeat(day.day.toordinal(), len(kept))))
     if not sum(map(len, tables)):
         name = space.pipeline.name

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import date
 
 from nbpipeline.days.feeds import Feed
+from nbpipeline.days.intake import event_feeds
 from nbpipeline.days.parts import checksum_of
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import StoreError
@@ -28,7 +29,11 @@ def repair(space: Workspace, path: str, train: Callable[[date], object]) -> None
         store.files.remove(path)
     store.steps.forget(day, path)
 
-    for feed in (Feed.of_rows(space, day), Feed.of_labels(space, day)):
+    for feed in (
+        *event_feeds(space, day).values(),
+        Feed.of_rows(space, day),
+        Feed.of_labels(space, day),
+    ):
         lost = feed.log.revision(day)
         if lost and path in lost.files:
             again = feed.with_stored_columns([day]).read([day]).get(day)

@@ -6,13 +6,23 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from nbpipeline.config import Pipeline
+from nbpipeline.config.resolved import ModelInputs
+from nbpipeline.days.events import USUAL_DAYS
 from nbpipeline.store import Store, history, ledger, models
-from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS
+from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, of_events
 from nbpipeline.store.store import files_named_in
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 # The steps whose results later nights build on.
-_WINDOW_STEPS = ("trainingday-", "checkedpart-", "repeatedids-", "mergedblock-")
+_WINDOW_STEPS = (
+    "trainingday-",
+    "checkedpart-",
+    "repeatedids-",
+    "mergedblock-",
+    "historypart-",
+    "eventcounts-",
+    "duedays-",
+)
 
 
 @dataclass(frozen=True)
@@ -49,9 +59,13 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
             doomed.append(models.path(name))
 
     window = _Window(pipeline, store, newest)
-    for log in (ROWS, LABELS):
+    for one in published:
+        needed_files.update(
+            () if rows and one.day < before and not window.looks_at(one.day) else one.history
+        )
+    for log in (ROWS, LABELS, *of_events(store)):
         for day, paths in log.paths(store).items():
-            if rows and day < before and day not in window:
+            if rows and day < before and not window.looks_at(day):
                 doomed += [*paths, f"quarantine/{day}.parquet"]
                 continue
             for revision in log.every(store, day):
@@ -76,6 +90,24 @@ class _Window:
         live = ledger.live(store)
         self._learnt = set(models.version(store, live).learnt) if live else set()
         self._first = pipeline.calendar.window_start(newest) or date.min
+
+        settings = models.version(store, live).settings if live else None
+        history = (
+            [*pipeline.history.values(), *ModelInputs.model_validate(settings).history.values()]
+            if settings
+            else list(pipeline.history.values())
+        )
+        days = [one.days for one in history]
+        self._looks_back = 0
+        if pipeline.label_due or None in days:
+            self._looks_back = 36_500
+        elif days:
+            longest = max([pipeline.source.last or 0, *filter(None, days)])
+            self._looks_back = longest + pipeline.label_delay + USUAL_DAYS + 2
+
+    def looks_at(self, day: date) -> bool:
+        """Whether the day is in the window, or in the history of a day that is."""
+        return day in self or day + timedelta(days=self._looks_back) >= self._first
 
     def __contains__(self, day: date) -> bool:
         return day >= self._first or day in self._learnt

@@ -8,7 +8,7 @@ from nbpipeline.report import segment_alerts, wording
 from nbpipeline.report.decline import FEWEST_EARLIER_DAYS, find_decline, has_collapsed
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.records import Alert, Attempt, DayQuality, Publication, Revision
-from nbpipeline.store.revisions import ROWS
+from nbpipeline.store.revisions import Revisions
 
 QUALITY_SPAN = timedelta(weeks=9)
 NAMED_COLUMNS = 5
@@ -70,7 +70,7 @@ class AlertRules:
         if not alert.rows:
             return True
         then = self.store.read(alert.rows, Revision)
-        now = ROWS.newest(self.store, then.day)
+        now = Revisions(alert.rows.rpartition("/")[0], Revision).newest(self.store, then.day)
         return now is not None and now.content == then.content
 
     def _own_quality(self, published: Publication) -> Alert | None:

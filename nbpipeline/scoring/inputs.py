@@ -9,7 +9,19 @@ import pyarrow.compute as pc
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.schema.names import Names
-from nbpipeline.sources.columns import ID, KEY, KNOWN, LABEL, PROBLEM, ROW, UNDATED, WEIGHT
+from nbpipeline.sources.columns import (
+    DAY,
+    DUE,
+    ID,
+    KEY,
+    KNOWN,
+    LABEL,
+    PLACE,
+    PROBLEM,
+    ROW,
+    UNDATED,
+    WEIGHT,
+)
 from nbpipeline.sources.conversion import ColumnRoles, typed_rows
 from nbpipeline.sources.extras import no_values
 from nbpipeline.sources.rows import Rows, StoredConventions
@@ -18,7 +30,7 @@ from nbpipeline.sources.source_cells import Cells
 
 LEVELS = pa.dictionary(pa.int32(), pa.string())
 _EMPTY = {"number": pa.float64(), "category": LEVELS, "text": pa.string()}
-_CARRIED = (ID, KEY, KNOWN, ROW)
+_CARRIED = (ID, KEY, KNOWN, ROW, DAY, PLACE)
 
 
 def available(
@@ -29,18 +41,29 @@ def available(
     return ColumnRoles.available(pipeline, scope, features, labels)
 
 
+def rows_of(
+    cells: Cells, pipeline: ResolvedPipeline, *, listed: bool = False
+) -> tuple[Rows, Scope]:
+    """The cells, ready to be typed, and their names. `listed` ones come from `labels`."""
+    source, table = pipeline.labels if pipeline.labels and listed else pipeline.source, cells.table
+    conventions = StoredConventions(cells.origin, source, pipeline.timezone, cells.spelling)
+    batch = pa.record_batch([column.combine_chunks() for column in table], table.column_names)
+    return Rows(conventions, batch), Scope(Names(table.column_names, cells.origin), pipeline.derive)
+
+
 def typed(cells: Cells, pipeline: ResolvedPipeline, *, features: bool, labels: bool) -> pa.Table:
     """One typed row for each row of cells, marked with `FILTERED` and `PROBLEM`.
 
     A feature that the cells cannot give is missing in every row, and so is such a label.
     """
     table, count = cells.table, len(cells.table)
-    source = pipeline.labels if pipeline.labels and not features else pipeline.source
-    conventions = StoredConventions(cells.origin, source, pipeline.timezone, cells.spelling)
-    batch = pa.record_batch([column.combine_chunks() for column in table], table.column_names)
-    roles = available(pipeline, table.column_names, features=features, labels=labels)
-    found = typed_rows(Rows(conventions, batch), roles, pipeline.classes)
-    columns = dict(zip(found.column_names, found.columns, strict=True))
+    rows, scope = rows_of(cells, pipeline, listed=not features)
+    due = {}
+    if features and pipeline.label_due and scope.computes(pipeline.label_due):
+        due[DUE] = rows.days(scope.expression(pipeline.label_due, "label_due"))
+    roles = ColumnRoles.available(pipeline, scope, features, labels)
+    found = typed_rows(rows, roles, pipeline.classes)
+    columns = dict(zip(found.column_names, found.columns, strict=True)) | due
 
     modelled = pipeline.features if features else {}
     for name, feature in modelled.items():

@@ -8,6 +8,11 @@ ROW = "__row"
 DAY = "__day"
 # The day on which a label became known.
 KNOWN = "__known"
+# The instant of a row that has a time of day, and the day on which its outcome is final.
+TIME = "__time"
+DUE = "__due"
+# Where a row without an id stood among those of the day on which it was scored.
+PLACE = "__place"
 LABEL = "__label"
 WEIGHT = "__weight"
 FILTERED = "__filtered"
@@ -15,4 +20,6 @@ FILTERED = "__filtered"
 PROBLEM = "__problem"
 UNDATED = "__undated"
 
-ADDED = frozenset({ID, KEY, ROW, DAY, KNOWN, LABEL, WEIGHT, FILTERED, PROBLEM, UNDATED})
+ADDED = frozenset(
+    {ID, KEY, ROW, DAY, KNOWN, TIME, DUE, PLACE, LABEL, WEIGHT, FILTERED, PROBLEM, UNDATED}
+)

@@ -1,20 +1,25 @@
 """From an open table to the typed batches that the stages work on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.config import Pipeline, ResolvedPipeline
+
+from nbpipeline.config.history import Aggregate
 from nbpipeline.core.settings import Kind
 from nbpipeline.schema.cells import as_category, as_id, as_text
 from nbpipeline.schema.labels import as_label
+from nbpipeline.schema.names import loose
 from nbpipeline.sources.columns import FILTERED, ID, LABEL, PROBLEM, WEIGHT
 from nbpipeline.sources.extras import FoundColumn, extra_values, find_extras
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.rows import Conventions, Rows
 from nbpipeline.sources.scope import Column, Scope, stored_in
+
+HistorySource = Callable[[Rows, Scope], pa.Table]
 
 
 @dataclass
@@ -122,6 +127,35 @@ def closes_cases(pipeline: Pipeline) -> bool:
         pipeline.dated or pipeline.labels or pipeline.weight
     )
 
+def history_inputs(
+    aggregates: Iterable[Aggregate], *, own_events: bool = False, but: str = ""
+) -> list[str]:
+    """The keys of these aggregates, and with `own_events` also the columns that they read."""
+    names: list[str] = []
+    for one in aggregates:
+        names += one.by
+        if own_events:
+            from nbpipeline.sources import aggregates as values
+            from nbpipeline.sources import sql
+
+            names += values.columns_in(one.value, "value")
+            names += sql.columns_in(one.where, "where") if one.where else ()
+    return [name for name in dict.fromkeys(names) if loose(name) != loose(but)]
+
+
+def kept_for_later(pipeline: Pipeline) -> dict[str, str]:
+    """The columns that are stored with the rows for history and `label_due`, each with its role."""
+    own = history_inputs(pipeline.own_aggregates, own_events=True, but=pipeline.target)
+    roles = dict.fromkeys(own, "read by history")
+    roles |= dict.fromkeys(history_inputs(pipeline.aggregates), "a key in by")
+    return roles | ({pipeline.label_due: "label_due"} if pipeline.label_due else {})
+
+
+def reads_target(pipeline: Pipeline, aggregate: Aggregate) -> bool:
+    """Such an aggregate may see only the labels that were known on a row's own day."""
+    names = () if aggregate.table else history_inputs([aggregate], own_events=True)
+    return loose(pipeline.target) in map(loose, names)
+
 
 def raw_rows(
     table: OpenTable, columns: Collection[Column], repetitive: Collection[str] = ()
@@ -134,9 +168,18 @@ def raw_rows(
         yield Rows(conventions, batch)
 
 
-def typed_batches(table: OpenTable, roles: ColumnRoles) -> Iterator[pa.Table]:
-    """All the table's rows, typed."""
-    for rows in raw_rows(table, roles.columns, roles.repetitive):
+def typed_batches(
+    table: OpenTable, roles: ColumnRoles, history: HistorySource | None = None
+) -> Iterator[pa.Table]:
+    """All the table's rows, typed. `history` gives the history columns that the table lacks."""
+    pipeline, scope, columns = table.pipeline, table.scope, roles.columns
+    lacking = [name for name in table.computed if name in pipeline.history] if history else []
+    if lacking:
+        names = filter(None, (*history_inputs(pipeline.history.values()), pipeline.time))
+        columns += [scope.column(name, "a key") for name in names if scope.has(name)]
+    for rows in raw_rows(table, columns, roles.repetitive):
+        if history and lacking:
+            rows = rows.with_columns(history(rows, scope).select(lacking))
         yield typed_rows(rows, roles, table.pipeline.classes or ())
 
 
@@ -158,6 +201,11 @@ def feature_values(rows: Rows, column: Column, kind: Kind) -> pa.Array:
     if kind == "number":
         return rows.numbers(column)
     return (as_text if kind == "text" else as_category)(rows.cells(column), rows.missing)
+
+
+def filtered_out(rows: Rows, scope: Scope, condition: str | None) -> pa.BooleanArray:
+    usable = condition and scope.computes(condition)
+    return _filtered(rows, scope.expression(condition, "filter") if condition and usable else None)
 
 
 def _filtered(rows: Rows, condition: Column | None) -> pa.BooleanArray:

@@ -51,17 +51,25 @@ class OpenTable:
         folders = origin.file.partition if origin.file else ()
         own = {loose(name) for name in raw.columns} if folders else ()
         self.partition = {name: value for name, value in folders if loose(name) not in own}
-        self.scope = Scope(Names([*raw.columns, *self.partition], raw.name), pipeline.derive)
+        # History columns and an outcome are computed later. Until then they have no values.
+        later = [*pipeline.history, *([pipeline.target] if pipeline.outcome else [])]
+        have = {loose(name) for name in (*raw.columns, *self.partition)} if later else ()
+        self.computed = [name for name in later if loose(name) not in have and name[:2] != "__"]
+        names = Names([*raw.columns, *self.partition, *self.computed], raw.name)
+        self.scope = Scope(names, pipeline.derive)
 
     def batches(
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
         """The batches that have rows."""
-        own = [name for name in dict.fromkeys(columns) if name not in self.partition]
+        added = {*self.partition, *self.computed}
+        own = [name for name in dict.fromkeys(columns) if name not in added]
         for batch in self.raw.batches(own, set(repetitive).intersection(own)):
             for name, value in self.partition.items():
                 cells = pa.repeat(pa.scalar(value, pa.string()), batch.num_rows)
                 batch = batch.append_column(name, cells)
+            for name in self.computed:
+                batch = batch.append_column(name, pa.nulls(batch.num_rows))
             if batch.num_rows:
                 yield batch
 
@@ -99,6 +107,7 @@ def absent(pipeline: Pipeline, source: Source) -> DataNotReadyError:
 
 def _expected_names(pipeline: Pipeline) -> set[str]:
     names = [pipeline.target, pipeline.id, pipeline.time, *(pipeline.features or ())]
+    names += [key for one in pipeline.aggregates for key in one.by]
     if looks_like_sql(pipeline.target):
         names += _NAME_IN_SQL.findall(pipeline.target)
     return {loose(name) for name in names if name}

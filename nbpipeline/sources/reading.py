@@ -14,7 +14,7 @@ from nbpipeline.config.source import ReadOptions, Source
 from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
 from nbpipeline.sources import files
-from nbpipeline.sources.conversion import ColumnRoles, closes_cases, raw_rows, typed_batches
+from nbpipeline.sources.conversion import ColumnRoles, HistorySource, closes_cases, raw_rows, typed_batches
 from nbpipeline.sources.formats.lines import BLOCK, encoding_of
 from nbpipeline.sources.formats.parquet import ParquetTable
 from nbpipeline.sources.origins import OpenTable, Origin, origins
@@ -25,7 +25,9 @@ Piece = tuple[Origin, ...]
 _BYTES_A_ROW = 100
 
 
-def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
+def read_table(
+    pipeline: Pipeline, path: str | Path, history: HistorySource | None = None
+) -> Iterator[pa.Table]:
     """The features of any other file, in its own format. It needs no time, target or id."""
     location = str(path) if "://" in str(path) else str(Path(path).absolute())
     if not (found := files.find(location)):
@@ -38,11 +40,13 @@ def read_table(pipeline: Pipeline, path: str | Path) -> Iterator[pa.Table]:
             roles = ColumnRoles.on_request(
                 pipeline, table.scope, closes_cases=closes_cases(pipeline)
             )
-            yield from typed_batches(table, roles)
+            yield from typed_batches(table, roles, history)
 
 
 def available_days(pipeline: Pipeline) -> list[date] | None:
     """The days that the source has rows or files for; None if only a query per day could tell."""
+    if pipeline.source.active:
+        return available_days(pipeline.event_table(pipeline.source.active))
     source = pipeline.source
     if source.by_day:
         return files.days_of(pipeline.locate(source.path)) if source.path else None
@@ -86,7 +90,10 @@ def reading_settings(pipeline: Pipeline, source: Source) -> dict[str, Any]:
     Where the data lies does not, nor its secrets. Neither does anything that is applied to the
     cells later: types, derived columns, the filter and the words for a missing value.
     """
-    keys = {"sql", "known_at", *ReadOptions.model_fields} - {"types", "missing"}
+    keys = {"sql", "known_at", "active", "by", "last", *ReadOptions.model_fields} - {
+        "types",
+        "missing",
+    }
     placing = [name for name in (pipeline.id, pipeline.time) if name]
     return {
         **pipeline.model_dump(mode="json", include={"id", "time", "timezone"}),

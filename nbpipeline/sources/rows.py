@@ -117,6 +117,7 @@ class Rows:
         self.conventions, self._batch = conventions, batch
         self._zone = conventions.zone
         self._computed: dict[Computed, pa.Array] = {}
+        self._times: dict[Column, pa.Array] = {}
         self.missing = conventions.missing
         broken = PROBLEM in batch.column_names
         self.problems = batch[PROBLEM] if broken else pa.nulls(batch.num_rows, pa.string())
@@ -155,10 +156,36 @@ class Rows:
         return numbers
 
     def times(self, column: Column) -> pa.Array:
+        if column not in self._times:
+            self._times[column], unread = self._as_time(column, self._zone)
+            self._note(column, unread, _NO_DATE)
+        return self._times[column]
+
+    def instants(self, column: Column) -> pa.Array | None:
+        """The times in UTC, or None if they are only dates.
+
+        When the clocks go back, a local hour comes twice. A time with an offset tells which it is.
+        """
+        local = self.times(column)
+        if not pc.not_equal(pc.floor_temporal(local, unit="day"), local).true_count:
+            return None
+        if self._zone == "UTC":
+            return local
+        stated = self._as_time(column, "UTC")[0]
+        assumed = pc.assume_timezone(local, self._zone, ambiguous="latest", nonexistent="latest")
+        return pc.if_else(pc.equal(stated, local), assumed.cast(local.type), stated)
+
+    def with_columns(self, columns: pa.Table) -> "Rows":
+        """These rows with further columns, which replace any of the same name."""
+        arrays = dict(zip(self._batch.column_names, self._batch.columns, strict=True))
+        arrays |= {name: columns[name].combine_chunks() for name in columns.column_names}
+        wider = Rows(self.conventions, pa.record_batch(arrays))
+        wider.problems = self.problems
+        return wider
+
+    def _as_time(self, column: Column, zone: str) -> tuple[pa.Array, pa.Array | None]:
         cells = self.cells(column)
-        times, unread = as_time(cells, self._zone, lambda: self.conventions.order(column, cells))
-        self._note(column, unread, _NO_DATE)
-        return times
+        return as_time(cells, zone, lambda: self.conventions.order(column, cells))
 
     def days(self, column: Column) -> pa.Array:
         days = self.times(column).cast(pa.date32())

@@ -16,9 +16,10 @@ import pyarrow.compute as pc
 from nbpipeline.config import Pipeline, ResolvedPipeline
 from nbpipeline.errors import DataError
 from nbpipeline.schema.cells import as_id, dates, readable
+from nbpipeline.schema.names import Names
 from nbpipeline.schema.spelling import Spelling
-from nbpipeline.sources.columns import DAY, ID, KNOWN, PROBLEM, UNDATED
-from nbpipeline.sources.conversion import ColumnRoles
+from nbpipeline.sources.columns import DAY, ID, KNOWN, PROBLEM, TIME, UNDATED
+from nbpipeline.sources.conversion import ColumnRoles, kept_for_later
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.pruning import skip_row_groups
 from nbpipeline.sources.reading import Piece, origins_of, roles_in, source_of
@@ -71,11 +72,15 @@ class _TableReader:
         self._roles = roles
         self._required = _source_columns([*roles.values, *filter(None, [roles.filter])])
         optional = _optional_columns(table, selection, roles)
+        later = kept_for_later(pipeline) if selection.features else {}
+        kept = [table.scope.expression(name, role) for name, role in later.items()]
+        names = [*self._required, *_source_columns(kept)]
+        self._required = [name for name in dict.fromkeys(names) if name not in table.computed]
         self._optional = [name for name in optional if name not in self._required]
         self._known_at = None
         if pipeline.labels and table.origin.source is pipeline.labels and pipeline.labels.known_at:
             self._known_at = table.scope.column(pipeline.labels.known_at, "labels.known_at")
-        self._stated_time = _time_in_query(table)
+        self._stated_time = _time_beside_day(table)
         self._last_day: date | None = None
 
     def cells(self) -> Iterator[Cells]:
@@ -111,8 +116,11 @@ class _TableReader:
         """The rows that are wanted, with their `DAY` and `UNDATED` columns."""
         own_day = self._table.origin.day
         if own_day and not self._known_at:
-            self._refuse_other_days(rows, own_day)
-            return rows, {DAY: pa.repeat(dates([own_day])[0], len(rows))}
+            added = {DAY: pa.repeat(dates([own_day])[0], len(rows))}
+            if self._stated_time:
+                self._refuse_other_days(clock := rows.unchecked(), self._stated_time, own_day)
+                added |= _time_of_day(clock, self._stated_time)
+            return rows, added
         if not self._roles.time:
             return rows, {}
         clock = rows.unchecked()
@@ -121,16 +129,17 @@ class _TableReader:
         if days.null_count:
             fallback = self._last_day or max(self._days or [date.min])
             added = {DAY: _by_neighbours(days, fallback), UNDATED: clock.problems_of(undated)}
+        added |= _time_of_day(clock, self._roles.time)
         self._last_day = added[DAY][-1].as_py()
         if self._days and (kept := pc.or_(pc.is_in(days, dates(self._days)), undated)).false_count:
             return rows.only(kept), {name: column.filter(kept) for name, column in added.items()}
         return rows, added
 
-    def _refuse_other_days(self, rows: Rows, day: date) -> None:
+    def _refuse_other_days(self, rows: Rows, time: Column, day: date) -> None:
         """A query that returns later days would show a model its own future."""
-        if not self._stated_time:
+        if not self._table.origin.source.sql:
             return
-        days = rows.unchecked().days(self._stated_time)
+        days = rows.days(time)
         if len(others := days.filter(pc.not_equal(days, dates([day])[0]))):
             raise DataError(
                 f"{self._table.raw.name} returns rows of other days, such as {others[0]}. Limit "
@@ -146,18 +155,32 @@ def _optional_columns(table: OpenTable, selection: Selection, roles: ColumnRoles
     names = table.scope.names
     columns: list[Column] = [found for name in selection.columns if (found := names.find(name))]
     if model := selection.model:
-        own = ColumnRoles.available(model, Scope(names, model.derive), True, False)
-        columns += [*own.values, *own.extra_columns]
-    return _source_columns([*columns, *roles.extra_columns])
+        history = [name for name in model.history if not names.find(name)]
+        scope = Scope(Names([*names.columns, *history], table.raw.name), model.derive)
+        own = ColumnRoles.available(model, scope, True, False)
+        kept = [
+            scope.expression(name, "history")
+            for name in kept_for_later(model)
+            if scope.computes(name)
+        ]
+        columns += [*own.values, *own.extra_columns, *kept]
+    found = _source_columns([*columns, *roles.extra_columns])
+    return [name for name in found if name in names.columns and name not in table.computed]
 
 
-def _time_in_query(table: OpenTable) -> Column | None:
-    """The time column of a query that runs once for each day, if it has one."""
+def _time_beside_day(table: OpenTable) -> Column | None:
+    """The time column of a file or query that is one day's as a whole, if it is of use."""
     pipeline, origin = table.pipeline, table.origin
-    if origin.day and origin.source is pipeline.source and origin.source.sql and pipeline.time:
+    of_use = origin.source.sql or pipeline.aggregates
+    if origin.day and origin.source is pipeline.source and pipeline.time and of_use:
         has_time = table.scope.has(pipeline.time)
         return table.scope.column(pipeline.time, "the time") if has_time else None
     return None
+
+
+def _time_of_day(rows: Rows, time: Column) -> dict[str, pa.Array]:
+    instants = rows.instants(time)
+    return {} if instants is None else {TIME: instants}
 
 
 def _by_neighbours(days: pa.Array, fallback: date) -> pa.Array:

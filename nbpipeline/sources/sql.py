@@ -51,15 +51,13 @@ def columns_in(expression: str, key: str) -> tuple[str, ...]:
 
 def evaluate(expression: str, key: str, inputs: pa.Table, zone: str) -> tuple[pa.Array, pa.Array]:
     """The expression's value for each row, and a mask of the rows on which it fails."""
-    connection = _connection()
-    connection.execute("SET TimeZone = ?", [zone]).fetchall()
     # The line break ends a comment that the expression may close with.
     both = f"TRY(({expression}\n)), TRY(({expression}\n) IS NULL) IS NULL"
     try:
-        result = connection.from_arrow(inputs).project(both).to_arrow_table()
+        result = connection(zone).from_arrow(inputs).project(both).to_arrow_table()
     except duckdb.Error as error:
         raise DataError(
-            f"{key}: {expression} cannot be computed. {_first_line(error)} "
+            f"{key}: {expression} cannot be computed. {first_line(error)} "
             "If a column has the wrong type, set it under the source's types."
         ) from None
     values, failed = (column.combine_chunks() for column in result.columns)
@@ -83,10 +81,43 @@ def parse(expression: str, key: str) -> Node:
             raise ConfigError(
                 f"{key}: {expression} is not a SQL expression: "
                 f"{parsed.get('error_message', 'it has more than one part')}. Put a column's name "
-                "in double quotes if it has spaces, and text in single quotes."
+                'in double quotes if it has spaces or is a word of SQL, such as "at", and text in '
+                "single quotes."
             )
         trees += selected
     return trees[-1]
+
+
+def connection(zone: str) -> duckdb.DuckDBPyConnection:
+    """This thread's locked-down database, in that time zone."""
+    if getattr(_connections, "zone", None) != zone:
+        _connection().execute("SET TimeZone = ?", [zone]).fetchall()
+        _connections.zone = zone
+    return _connection()
+
+
+def is_aggregate(function: str) -> bool:
+    return any(kind == "aggregate" for kind, _, _ in _functions().get(function, ()))
+
+
+@cache
+def is_keyword(word: str) -> bool:
+    """Whether a column of this name needs quotes."""
+    query = "SELECT 1 FROM duckdb_keywords() WHERE keyword_name = ? "
+    query += "AND keyword_category <> 'unreserved'"
+    return bool(_connection().execute(query, [word.lower()]).fetchall())
+
+
+def columns_in_window(windowed: str, written: str, key: str) -> tuple[str, ...]:
+    """The columns of an expression whose aggregates have `OVER ()`. All must be within one."""
+    tree = parse(windowed, key)
+    windows = [node for node, _ in _nodes(tree) if node["class"] == "WINDOW"]
+    refusals = [why for why in _refusals(tree) if why != _REFUSED_CLASSES["WINDOW"]]
+    if len(list(_columns(tree))) != sum(len(list(_columns(window))) for window in windows):
+        refusals.append("it reads a column outside an aggregate, or nests one in another")
+    if refusals:
+        raise ConfigError(f"{key}: {written} is not allowed: {refusals[0]}.")
+    return tuple(dict.fromkeys(_columns(tree)))
 
 
 def _connection() -> duckdb.DuckDBPyConnection:
@@ -96,7 +127,7 @@ def _connection() -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].partition("Error: ")[2].rstrip(".") + "."
 
 

@@ -1,13 +1,16 @@
 """Stage 1: read the day's rows, the labels that have matured, and whatever the window lacks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date
 from functools import partial
 
 from nbpipeline.config.calendar import ONE_DAY
 from nbpipeline.days import late
-from nbpipeline.days.catching_up import catch_up, restate
+from nbpipeline.days.catching_up import restate
+from nbpipeline.days.events import EventTable
 from nbpipeline.days.feeds import Feed
+from nbpipeline.days.intake import Intake, event_feeds
 from nbpipeline.days.request import RunRequest
 from nbpipeline.days.restating import restate_days
 from nbpipeline.days.workspace import Workspace
@@ -21,30 +24,38 @@ def ingest(space: Workspace, request: RunRequest) -> Ingested:
     rows, labels = _feeds(space, request)
     if not space.pipeline.dated:
         return _ingest_snapshot(request, rows, labels)
-    day, known_before = request.day, set(space.rows.paths)
+    day, events = request.day, event_feeds(space, request.day)
+    read_from_source = [feed for feed in (*events.values(), rows) if not feed.maker]
+    stored_before = [set(feed.log.paths) for feed in read_from_source]
     if request.restate and restate_days(space, [day]).missing:
         raise DataError(f"The source no longer has {day}. Restore it, or run without restate.")
     if request.scores and _was_never_usable(space, day):
-        restate(rows, [day])
+        for feed in read_from_source:
+            restate(feed, [day])
 
     window = [] if request.version else space.window(day)
     # A missed night's rows are stored now, before the source has more time to change them.
-    waiting = space.pipeline.calendar.immature(day) if window and request.scores else []
-    own = [day] if request.scores else []
-    row_paths = catch_up(rows, sorted({*window, *waiting, *own}) if space.pipeline.id else own)
+    waiting = space.pipeline.calendar.immature(day) if window and space.pipeline.id else [day]
+    intake = Intake(rows, labels, waiting if request.scores else [], window)
+    intake.store_events(live=request.live)
+    for name in events if request.scores else ():
+        if gap := EventTable.of(space, space.pipeline, name).gap(day):
+            raise _not_there(request, gap)
+    row_paths = intake.store_rows()
     if request.scores and day not in row_paths:
-        raise space.absent.get((rows.log.revisions.folder, day)) or _no_rows(rows, request)
+        source = shown(rows.source.path) if rows.source.path else "The source"
+        problem = " ".join([f"{source} has no rows for {day}.", *rows.notes])
+        raise space.absent.get((space.folder, day)) or _not_there(request, problem)
+    label_paths = _labels(intake, request, window)
 
-    with_rows = [one for one in window if one in row_paths or not space.pipeline.id]
-    label_paths = _labels(labels, request, window, with_rows)
     alerts: list[Alert] = []
-    if request.live:
-        alerts += late.late_rows(rows, day, just_read=row_paths.keys() - known_before)
-    if request.scores:
-        alerts += late.repeated_day(rows, day)
+    for feed, before in zip(read_from_source, stored_before, strict=True):
+        alerts += late.late_rows(feed, day, feed.log.paths.keys() - before) if request.live else ()
+        alerts += late.repeated_day(feed, day) if request.scores else ()
     notes = list(dict.fromkeys(rows.notes + labels.notes))[-5:]
     mature = labels.new_day
-    if window and mature not in label_paths and space.rows.with_data([mature]):
+    has_rows = intake.with_rows([mature]) if space.pipeline.id else space.rows.with_data([mature])
+    if window and has_rows and mature not in label_paths:
         notes.append(f"The labels of {mature} have not arrived; the day is left out until they do.")
         alerts.append(Alert(kind="stuck labels", message=f"{notes[-1]} Check their feed."))
     return Ingested(rows=row_paths, labels=label_paths, notes=tuple(notes), alerts=tuple(alerts))
@@ -54,7 +65,9 @@ def shares(space: Workspace, request: RunRequest) -> list[Callable[[], object]]:
     """The work that separate workers can do ahead of the stage."""
     rows, labels = _feeds(space, request)
     if space.pipeline.dated:
-        due = [feed for feed in (rows, labels) if not feed.log.with_data([feed.new_day])]
+        events = event_feeds(space, request.day).values()
+        feeds = (*(replace(feed, attempt=request.attempt) for feed in events), rows, labels)
+        due = [feed for feed in feeds if not feed.log.with_data([feed.new_day])]
     else:
         due = [rows] if request.live else []
     return [partial(feed.keep_piece, index) for feed in due for index in range(len(feed.pieces))]
@@ -71,12 +84,11 @@ def _feeds(space: Workspace, request: RunRequest) -> tuple[Feed, Feed]:
     return Feed.of_rows(*given), Feed.of_labels(*given)
 
 
-def _labels(
-    feed: Feed, request: RunRequest, window: list[date], with_rows: list[date]
-) -> dict[date, str]:
+def _labels(intake: Intake, request: RunRequest, window: list[date]) -> dict[date, str]:
     """The labels as known on the run's day. Only a live run can learn that they have changed."""
+    feed, with_rows = intake.labels, intake.with_rows(window)
     read_before = [day for day in with_rows if feed.log.revision(day, request.day)]
-    catch_up(feed, with_rows, request.day)
+    intake.store_labels(request.day)
     if request.live:
         record = history.last_night(feed.space.store, request.day + ONE_DAY)
         last_window = record.validated.window if record and record.validated else ()
@@ -111,9 +123,8 @@ def _ingest_snapshot(request: RunRequest, rows: Feed, labels: Feed) -> Ingested:
     return Ingested(rows=row_paths, labels=newest(labels) if pipeline.labels else {})
 
 
-def _no_rows(feed: Feed, request: RunRequest) -> Exception:
-    source = shown(feed.source.path) if feed.source.path else "The source's query"
-    problem = " ".join([f"{source} has no rows for {request.day}.", *feed.notes])
+def _not_there(request: RunRequest, problem: str) -> Exception:
+    """Only the newest day's data can still be on its way."""
     if not request.live:
         return NoRowsError(problem)
-    return DataNotReadyError(f"{problem} Run the day again when they have arrived.")
+    return DataNotReadyError(f"{problem} Run the day again when the data has arrived.")

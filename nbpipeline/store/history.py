@@ -5,8 +5,9 @@ from datetime import date
 from typing import cast
 
 from nbpipeline.store import models
-from nbpipeline.store.records import Attempt, DayQuality, Mode, Publication, RunRecord
-from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, DayLog
+from nbpipeline.store.checksums import fingerprint
+from nbpipeline.store.records import Attempt, DayQuality, Mode, Publication, Revision, RunRecord
+from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, DayLog, of_events
 from nbpipeline.store.store import Store
 
 _RUN = re.compile(r"(\d{4}-\d\d-\d\d)\.(live|backfill)\.json")
@@ -91,6 +92,18 @@ def qualities(store: Store, since: date | None = None) -> list[DayQuality]:
     return store.find_many(paths, DayQuality)
 
 
+def restatements(store: Store, first: date, last: date) -> str:
+    """A fingerprint of the restatements of these days' rows and events."""
+    later = (
+        path
+        for revisions in (ROWS, *of_events(store))
+        for day, paths in revisions.paths(store).items()
+        if first <= day <= last
+        for path in paths[1:]
+    )
+    return fingerprint([path for path in later if store.read(path, Revision).supersedes])
+
+
 def stale_days(store: Store) -> list[date]:
     """The published days that would be scored otherwise now, because a day was restated since.
 
@@ -109,6 +122,9 @@ def stale_days(store: Store) -> list[date]:
         return any(old and old != new for old, new in zip(then.split(":"), now, strict=False))
 
     def stale(published: Publication) -> bool:
+        first = published.looks_back_to
+        if first and published.restatements != restatements(store, first, published.day):
+            return True
         model, own = models.version(store, published.model), rows.revision(published.day)
         return (own is not None and own.content != published.rows_content) or any(
             changed(day, then, model.day) for day, then in (model.learnt | model.unlearnt).items()

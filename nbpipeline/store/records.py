@@ -58,6 +58,7 @@ class Part(Result):
     undated: int = 0
     hash_sum: int
     ordered_hash_sum: int
+    timed_hash_sum: int | None = None
 
 
 class Unmatched(Result):
@@ -270,6 +271,12 @@ class Publication(Result):
     mean_probability: float
     drift: tuple[Drift, ...]
     oddities: dict[str, dict[Literal["missing", "unseen", "out of range"], int]]
+    # For each part of the day, the file of the history columns that the model read.
+    history: tuple[str, ...] = ()
+    # The first day whose rows or events may have shaped these scores through history, and a
+    # fingerprint of the restatements from then on.
+    looks_back_to: date | None = None
+    restatements: str = ""
     # The model's features that the source no longer has, and that it scored as missing.
     absent: tuple[str, ...] = ()
     # The lowest probability among the rows that were predicted to be positive.

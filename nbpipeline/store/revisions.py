@@ -60,6 +60,11 @@ LABELS = Revisions("labels", Revision)
 PUBLISHED = Revisions("published", Publication)
 
 
+def of_events(store: Store) -> list[Revisions[Revision]]:
+    """The revisions of every table of events that the store has."""
+    return [Revisions(f"events/{name}", Revision) for name in store.files.names("events")]
+
+
 class DayLog:
     """The revisions of one kind of input, with the rule for which of them a run may see.
 
@@ -68,7 +73,7 @@ class DayLog:
     """
 
     def __init__(self, store: Store, revisions: Revisions[Revision]) -> None:
-        self.store, self.revisions = store, revisions
+        self.store, self.revisions, self.commits = store, revisions, 0
 
     @cached_property
     def paths(self) -> dict[date, list[str]]:
@@ -117,6 +122,8 @@ class DayLog:
 
         path = self.revisions.append(self.store, revision.day, revision, unless=done)
         self.paths[revision.day] = [*seen, path]
+        self.commits += 1
+        self.store.commits += 1
 
 
 def _purpose(revision: Revision) -> tuple[object, ...]:

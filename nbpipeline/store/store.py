@@ -36,6 +36,9 @@ class Store:
         self.url = url
         self.files = files or backend_at(url)
         self.steps = StepCache(self)
+        # How many days of input this process has committed. What it has worked out from the days
+        # holds while this stays the same.
+        self.commits = 0
         self._format = self._read_format()
         # Only what never changes is remembered: records by number, data files by content.
         self._records: dict[str, Result] = {}

@@ -64,7 +64,7 @@ def read(pipeline, days, *, features, labels, piece=None):
     """The source's cells, typed as they are when they come back from the store."""
     for cells in read_cells(pipeline, days, Selection(features, labels), piece):
         rows = typed(cells, ResolvedPipeline.of(pipeline), features=features, labels=labels)
-        rows = rows.drop_columns([name for name in rows.column_names if name == "__key"])
+        rows = rows.drop_columns([name for name in rows.column_names if name in ("__key", "__day")])
         if "__day" in cells.table.column_names:
             days_read = cells.table["__day"]
             if "__undated" in cells.table.column_names:

@@ -68,7 +68,8 @@ class Survey:
         A file that lists its `features` has none, since those are the user's choice. Nor has a
         format that fixes its own columns: a message is written before anyone labels it.
         """
-        if self._given.features or self.sample.table.raw.kinds:
+        given = self._given
+        if given.features or given.outcome or given.source.active or self.sample.table.raw.kinds:
             return {}
         # Sorted text would only show that spam messages start alike.
         columns = {
@@ -119,7 +120,7 @@ class Survey:
 
     def _free_columns(self) -> Iterator[tuple[str, Column]]:
         pipeline, scope = self._given, self.sample.table.scope
-        roles = filter(None, (pipeline.id, pipeline.time, pipeline.weight))
+        roles = filter(None, (pipeline.id, pipeline.time, pipeline.weight, pipeline.label_due))
         taken = {scope.column(name, "a role") for name in roles if scope.has(name)}
         derived = set(map(loose, pipeline.derive))
         stored = [name for name in self.sample.batch.column_names if loose(name) not in derived]
@@ -165,7 +166,7 @@ class Survey:
                     f"source (init: --type '{name}=text')."
                 )
         usable = [name for name, kind in kinds.items() if kind in get_args(Kind)]
-        if not usable:
+        if not (usable or self._given.history):
             why = "".join(f" {name}: {each.note}." for name, each in self.guesses.items())
             raise DataError(
                 f"{self.sample.table.raw.name} has no column to learn from.{why[:500]} "

@@ -20,10 +20,10 @@ class Document(CommentedMap):
             printable = "".join(each if each.isprintable() else " " for each in comment)
             self.yaml_add_eol_comment(printable, key, _COMMENT_COLUMN)
 
-    def text(self) -> str:
+    def text(self, width: int = 88) -> str:
         writer, out = YAML(), io.StringIO()
         # Version 1.1 puts quotes around `no` and `on`, which older readers take for booleans.
-        writer.version, writer.width = (1, 1), 88
+        writer.version, writer.width = (1, 1), width
         writer.representer.add_representer(Document, type(writer.representer).represent_dict)
         writer.dump(self, out, transform=lambda text: text.partition("---\n")[2])
         return out.getvalue()

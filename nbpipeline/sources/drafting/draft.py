@@ -89,8 +89,13 @@ class Draft:
         return "\n".join(filter(None, self.sections()))
 
     def source(self) -> str:
+        keys, section = self.source_keys(), Document(name=self._pipeline.name)
+        section.add("source", keys if len(keys) > 1 else keys["path"])
+        return section.text()
+
+    def source_keys(self) -> Document:
         source, raw = self._pipeline.source, self._survey.sample.table.raw
-        keys, section = Document(path=source.path), Document(name=self._pipeline.name)
+        keys = Document(path=source.path)
         for key, value in source.model_dump(exclude_defaults=True).items():
             keys.add(key, value)
         if raw.found.get("encoding", "utf-8") != "utf-8" and "encoding" not in keys:
@@ -102,8 +107,7 @@ class Draft:
         keys.update({key: value for key, value in found.items() if value})
         if raw.found.get("header") is False:
             keys.add("columns", raw.columns, "the file has no header; rename them here and below")
-        section.add("source", keys if len(keys) > 1 else source.path)
-        return section.text()
+        return keys
 
     def classes(self) -> str:
         pipeline, labels, section = self._pipeline, self._survey.labels, Document()
@@ -134,23 +138,35 @@ class Draft:
         if self._given.dated:
             delay = f"{self._given.label_delay}d"
             section.add("label_delay", delay, "how long until a row's label is final")
+            if self._given.label_due:
+                section.add(
+                    "label_due", self._given.label_due, "the day on which an outcome is final"
+                )
             hints += commented_out({"window": "60d"}, "to learn from recent days only")
         elif keys := suggested_time(self._survey.sample, self._guessed("time")):
             hints += commented_out(keys, "to learn from the past, day by day")
         return section.text() + hints if section else hints
 
     def derive(self) -> str:
-        derived, section = Document(self._given.derive), Document()
+        return Document(derive=derived).text(width=200) if (derived := self.derived()) else ""
+
+    def derived(self) -> Document:
+        derived = Document(self._given.derive)
         for name, values in self._values.items():
             if pa.types.is_dictionary(values.type) and _mixes_case(values.dictionary):
                 derived.add(
                     name, f"lower({identifier(name)})", "it spells values in several letter cases"
                 )
-        section.add("derive", derived)
-        return section.text() if derived else ""
+        return derived
 
     def features(self) -> str:
-        features, section, left_out = Document(), Document(), {}
+        (features, left_out), section = self.feature_keys(), Document()
+        section.add("features", features, "number, category or text")
+        return section.text() + ("\n" + commented_out({"Left out": left_out}) if left_out else "")
+
+    def feature_keys(self) -> tuple[Document, dict[str, str]]:
+        """The features, and why each other column is left out."""
+        features, left_out = Document(), {}
         for name, each in self._survey.guesses.items():
             if name in self._survey.leaks:
                 left_out[name] = f"{self._survey.leaks[name]}; is it known in advance?"
@@ -158,8 +174,7 @@ class Draft:
                 features.add(name, each.kind, each.note)
             elif name != self._id:
                 left_out[name] = each.note
-        section.add("features", features, "number, category or text")
-        return section.text() + ("\n" + commented_out({"Left out": left_out}) if left_out else "")
+        return features, left_out
 
     def _decimal_mark(self) -> str | None:
         """The decimal mark, if a later file with few rows could leave it in doubt."""

@@ -1,0 +1,246 @@
+"""A day's history columns, from the stored events and labels that were known when it was scored."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.config import ResolvedPipeline
+from nbpipeline.config.calendar import ONE_DAY, days_from
+from nbpipeline.config.history import Aggregate, HistoryColumn
+from nbpipeline.core.numeric.arrays import Integers
+from nbpipeline.core.results import Result
+from nbpipeline.days.events import EventTable
+from nbpipeline.days.parts import stored_rows
+from nbpipeline.days.workspace import Workspace
+from nbpipeline.errors import DataError
+from nbpipeline.schema.cells import without
+from nbpipeline.scoring.history import (
+    GROUP,
+    INSTANT,
+    EventIndex,
+    days_since,
+    group_hashes,
+    midnight,
+)
+from nbpipeline.sources import aggregates
+from nbpipeline.sources.columns import TIME
+from nbpipeline.sources.conversion import reads_target
+from nbpipeline.sources.rows import Rows
+from nbpipeline.sources.scope import Scope
+from nbpipeline.store import fingerprint
+from nbpipeline.store.records import Revision
+from nbpipeline.store.tables import put_table
+
+if TYPE_CHECKING:
+    from nbpipeline.days.known_labels import KnownLabels
+
+# The rows' keys are split into groups, so that about this many events at most are held at once.
+EVENTS_AT_ONCE = 5_000_000
+_NEVER = np.iinfo(np.int64).min
+
+
+class HistoryPart(Result):
+    file: str
+
+
+@dataclass(frozen=True)
+class DayHistory:
+    """The history of the rows of `day`, as `pipeline` defines it."""
+
+    space: Workspace
+    pipeline: ResolvedPipeline
+    day: date
+    # The newest stored day, for rows of the day after it.
+    until: date = date.max
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the definitions, and of every stored day that they read."""
+        return self.space.memo(("history", *self._key), self._fingerprint)
+
+    @cached_property
+    def absent(self) -> list[str]:
+        """The columns whose events were not stored with all that they read, and so are unknown."""
+        history = self.pipeline.history
+        return self.space.memo(
+            ("unknown history", *self._key),
+            lambda: [name for name in history if not self._has_inputs(history[name])],
+        )
+
+    @property
+    def _key(self) -> tuple[object, ...]:
+        return self.space.key_of(self.pipeline), self.day, self.space.store.commits
+
+    def file_of(self, revision: Revision, index: int) -> str:
+        """The file of one stored part's history columns, which are computed once."""
+
+        def work() -> HistoryPart:
+            rows, scope, cells = stored_rows(self.space, revision, index, self.pipeline)
+            times = cells[TIME].combine_chunks() if TIME in cells.column_names else None
+            return HistoryPart(file=put_table(store, self.day, self.of_rows(rows, scope, times)))
+
+        store, inputs = self.space.store, fingerprint(self.fingerprint, revision.parts[index].file)
+        return store.steps.compute(self.day, inputs, HistoryPart, work).file
+
+    def of_rows(self, rows: Rows, scope: Scope, times: pa.Array | None) -> pa.Table:
+        """`times` are the rows' instants. A row without one is made for the day as a whole."""
+        self.require_events()
+        groups = defaultdict[tuple[object, ...], dict[str, HistoryColumn]](dict)
+        columns = {name: pa.nulls(len(rows)) for name in self.pipeline.history}
+        for name, one in self.pipeline.history.items():
+            if name not in self.absent and all(map(scope.has, one.by)):
+                groups[one.table, one.by, one.where, reads_target(self.pipeline, one)][name] = one
+        for group in groups.values():
+            hashes = group_hashes(rows, scope, next(iter(group.values())).by)
+            columns |= self._of_group(
+                group, hashes, pa.nulls(len(rows)) if times is None else times
+            )
+        return pa.table(columns)
+
+    def require_events(self) -> None:
+        """A day that is missing must not read as a day on which nobody did anything."""
+        for name, (first, last) in self.spans().items():
+            if fault := self._table(name).fault(first, min(last, self.until)):
+                raise DataError(fault)
+
+    def spans(self) -> dict[str | None, tuple[date, date]]:
+        """For each table of events, the first and the last day that a column may read."""
+        firsts = defaultdict[str | None, date](lambda: self.day)
+        for one in self.pipeline.history.values():
+            if self.pipeline.has_table(one.table) and not reads_target(self.pipeline, one):
+                firsts[one.table] = min(firsts[one.table], self._first_day(one))
+        return {name: (first, self.day) for name, first in firsts.items()}
+
+    def label_days(self, column: HistoryColumn) -> list[date]:
+        """The newest days whose labels were known on this day, as many as the look-back has."""
+        last = self.pipeline.calendar.last_mature(self.day)
+        first = self._table(None).first_day()
+        return days_from(
+            max(last - (column.days - 1) * ONE_DAY, first) if column.days else first, last
+        )
+
+    def _fingerprint(self) -> str:
+        tables = [self._table(name).content(*span) for name, span in self.spans().items()]
+        of_target = [
+            one for one in self.pipeline.history.values() if reads_target(self.pipeline, one)
+        ]
+        days = sorted({day for one in of_target for day in self.label_days(one)})
+        labels = [self._labelled(day).fingerprint for day in days]
+        return fingerprint(self.pipeline.history_settings(), tables, labels, self.day)
+
+    def _table(self, name: str | None) -> EventTable:
+        return EventTable.of(self.space, self.pipeline, name)
+
+    def _labelled(self, day: date) -> "KnownLabels":
+        # Labels are checked as rows are, and rows have history, so the import would be circular.
+        from nbpipeline.days.known_labels import KnownLabels
+
+        return KnownLabels.of(self._table(None), day, known_by=self.day)
+
+    def _first_day(self, column: HistoryColumn) -> date:
+        first, pipeline = self._table(column.table).first_day(), self.space.pipeline
+        if not column.days:
+            return first
+        # A row with a time looks back 24 hours for each day, which a clock change may stretch.
+        stretch = -1 if pipeline.source.active else pipeline.timezone != "UTC"
+        return max(self.day - (column.days + stretch) * ONE_DAY, first)
+
+    def _has_inputs(self, column: HistoryColumn) -> bool:
+        if not self.pipeline.has_table(column.table):
+            return False
+        if reads_target(self.pipeline, column):
+            return all(self._labelled(day).has_inputs(column) for day in self.label_days(column))
+        table, days = self._table(column.table), days_from(self._first_day(column), self.day)
+        return table.has_inputs(days, column)
+
+    def _of_group(
+        self, columns: dict[str, HistoryColumn], hashes: pa.Array, times: pa.Array
+    ) -> dict[str, pa.Array]:
+        """Columns that share their table, keys and condition are computed in one pass."""
+        zone, first = self.space.pipeline.timezone, next(iter(columns.values()))
+        table, definitions = self._table(first.table), list(columns.values())
+        if of_target := reads_target(self.pipeline, first):
+            days = sorted({day for one in definitions for day in self.label_days(one)})
+            newest, times = self.pipeline.calendar.last_mature(self.day), pa.nulls(len(times))
+        else:
+            days, newest = days_from(min(map(self._first_day, definitions)), self.day), self.day
+
+        def events() -> Iterator[pa.Table]:
+            if not of_target:
+                return table.events(days, definitions)
+            return (part for day in days for part in self._labelled(day).events(definitions))
+
+        # A row without a time sees its whole day, unless that would make it see itself.
+        sees_its_day = bool(first.table or of_target)
+        day_end = midnight(newest + ONE_DAY, zone)
+        timed, end = np.asarray(times.is_valid()), times.cast(pa.int64()).fill_null(0).to_numpy()
+        end = np.where(timed, end, day_end - (not sees_its_day))
+
+        def start(last: timedelta | None) -> Integers:
+            if last is None:
+                return np.full(len(end), _NEVER)
+            whole_days, rest = divmod(last, ONE_DAY)
+            of_day = midnight(newest + (sees_its_day - whole_days) * ONE_DAY, zone)
+            microsecond = timedelta(microseconds=1)
+            return np.where(timed, end - last // microsecond, of_day - rest // microsecond)
+
+        starts = {last: start(last) for last in {one.last for one in definitions}}
+        spans = {f"history.{name}": (one, starts[one.last], end) for name, one in columns.items()}
+        size = sum(revision.read for revision in filter(None, map(table.revision, days)))
+        found = aggregated(events, size, hashes, spans, self.pipeline.timezone)
+        begins = midnight(min(table.first_day(), self.day + ONE_DAY), zone)
+        by_date = not table.has_times(days)
+        # From one date to another is a whole number of days.
+        now = np.where(timed, end, midnight(self.day if by_date else self.day + ONE_DAY, zone))
+        result = {}
+        for (name, one), values in zip(columns.items(), found.values(), strict=True):
+            if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+                values = days_since(values, now, self.pipeline.timezone)
+            unknown = starts[one.last] < begins if one.last else end <= begins
+            result[name] = without(values, pa.array(unknown))
+        return result
+
+
+def aggregated(
+    events: Callable[[], Iterator[pa.Table]],
+    size: int,
+    hashes: pa.Array,
+    spans: Mapping[str, tuple[Aggregate, Integers, Integers]],
+    zone: str,
+) -> dict[str, pa.Array]:
+    """Each aggregate over each row's span of time. `events` streams about `size` events."""
+    shares = size // EVENTS_AT_ONCE + 1
+    share_of = hashes.fill_null(0).to_numpy() % np.uint64(shares)
+    order, parts = np.argsort(share_of, kind="stable"), []
+    for rows in filter(len, (np.flatnonzero(share_of == share) for share in range(shares))):
+        own = hashes.take(rows)
+        tables = list(events()) if shares == 1 else [_of_keys(one, own) for one in events()]
+        if not tables:
+            tables = [_no_events([one for one, _, _ in spans.values()])]
+        index = EventIndex(pa.concat_tables(tables, promote_options="permissive"), own)
+        ranges = {
+            id(start): index.ranges(start[rows], end[rows]) for _, start, end in spans.values()
+        }
+        asked = {key: (one, ranges[id(start)]) for key, (one, start, _) in spans.items()}
+        parts.append(pa.table(index.aggregate(asked, zone)))
+    table = pa.concat_tables(parts, promote_options="permissive").take(np.argsort(order))
+    return {key: table[key].combine_chunks() for key in spans}
+
+
+def _of_keys(events: pa.Table, hashes: pa.Array) -> pa.Table:
+    return events.filter(pc.is_in(events[GROUP], hashes.drop_null()))
+
+
+def _no_events(definitions: Sequence[Aggregate]) -> pa.Table:
+    names = (name for one in definitions for name in aggregates.columns_in(one.value, "value"))
+    columns = {name.lower(): pa.nulls(0) for name in names}
+    return pa.table(
+        {**columns, GROUP: pa.array([], pa.uint64()), INSTANT: pa.array([], pa.int64())}
+    )

@@ -1,0 +1,109 @@
+"""History columns and outcomes: each row's aggregate over the events of its key, in a time span."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbpipeline.config import ResolvedPipeline
+from nbpipeline.config.history import Aggregate
+from nbpipeline.core.numeric.arrays import Integers
+from nbpipeline.core.numeric.hashing import row_keys
+from nbpipeline.schema.cells import as_category, without
+from nbpipeline.schema.names import Names
+from nbpipeline.sources import aggregates
+from nbpipeline.sources.aggregates import Ranges
+from nbpipeline.sources.rows import Rows
+from nbpipeline.sources.scope import Scope
+
+# An event's instant, in microseconds since 1970, and the hash of its keys.
+INSTANT = "__instant"
+GROUP = "__group"
+MICROSECONDS_A_DAY = 86_400 * 10**6
+
+
+def midnight(day: date, zone: str) -> int:
+    """The instant at which the day begins."""
+    return int(datetime.combine(day, time(), ZoneInfo(zone)).timestamp()) * 10**6
+
+
+def key_values(rows: Rows, scope: Scope, name: str) -> pa.Array:
+    """A key as text, so that 7, 7.0 and "7" are one customer in any format."""
+    return as_category(rows.cells(scope.column(name, "a key in by")), rows.missing)
+
+
+def group_hashes(rows: Rows, scope: Scope, by: Sequence[str]) -> pa.Array:
+    """A hash of each row's keys. It is null where one of them is missing."""
+    keys = [key_values(rows, scope, name) for name in by]
+    missing = np.logical_or.reduce([np.asarray(key.cast(pa.string()).is_null()) for key in keys])
+    return pa.array(row_keys(pa.table(keys, list(map(str, range(len(keys)))))), mask=missing)
+
+
+def event_columns(
+    rows: Rows, scope: Scope, by: Sequence[str], where: str | None, values: Iterable[str]
+) -> pa.Table:
+    """What these aggregates read of each event, with a null `GROUP` for one that does not count."""
+    groups = group_hashes(rows, scope, by)
+    if where:
+        holds = rows.truths(scope.expression(where, "where")).fill_null(False)
+        groups = without(groups, pc.invert(holds))
+    names = {
+        name.lower(): name for value in values for name in aggregates.columns_in(value, "value")
+    }
+    columns = {name: rows.typed(scope.column(name, "used in a value")) for name in names.values()}
+    return pa.table({**columns, GROUP: groups})
+
+
+def scope_of(columns: Iterable[str], pipeline: ResolvedPipeline, table: str) -> Scope:
+    return Scope(Names(list(columns), table), pipeline.derive)
+
+
+class EventIndex:
+    """The events of some rows' keys, sorted by key and then by time."""
+
+    def __init__(self, events: pa.Table, groups: pa.Array) -> None:
+        """`events` have a `GROUP` and an `INSTANT`. `groups` are those of the rows."""
+        keys = groups.dictionary_encode()
+        self._has_key = np.asarray(groups.is_valid())
+        self._row_codes = keys.indices.fill_null(0).to_numpy().astype(np.int64)
+        codes = pc.index_in(events[GROUP], keys.dictionary).fill_null(-1).to_numpy()
+        wanted, instants = np.flatnonzero(codes >= 0), events[INSTANT].to_numpy()
+        in_time = wanted[np.argsort(instants[wanted], kind="stable")]
+        self._instants = instants[in_time]
+        # An event's key and its rank in time, as one number.
+        self._places = np.sort(codes[in_time] * self._stride + np.arange(len(in_time)))
+        self._events = events.take(in_time[self._places % self._stride])
+
+    def ranges(self, start: Integers, end: Integers) -> Ranges:
+        """For each row, the events of its key from `start` up to, and not including, `end`."""
+        first, after = (
+            np.searchsorted(self._places, self._row_codes * self._stride + rank)
+            for rank in (
+                np.searchsorted(self._instants, start),
+                np.searchsorted(self._instants, end),
+            )
+        )
+        return first, np.maximum(first, after)
+
+    def aggregate(
+        self, values: Mapping[str, tuple[Aggregate, Ranges]], zone: str
+    ) -> dict[str, pa.Array]:
+        """Each aggregate for each row, or null for a row whose key is missing."""
+        asked = {key: (one.value, ranges) for key, (one, ranges) in values.items()}
+        found = aggregates.aggregate(self._events.drop_columns([GROUP]), asked, zone)
+        return {key: without(column, pa.array(~self._has_key)) for key, column in found.items()}
+
+    @cached_property
+    def _stride(self) -> np.int64:
+        return np.int64(len(self._instants) + 1)
+
+
+def days_since(times: pa.Array, instants: Integers, zone: str) -> pa.Array:
+    """The days from each local time to the row's instant, on the wall clock."""
+    now = pc.local_timestamp(pa.array(instants, pa.timestamp("us", zone))).cast(pa.int64())
+    then = times.cast(pa.timestamp("us")).cast(pa.int64())
+    return pc.divide(pc.subtract(now, then).cast(pa.float64(), safe=False), MICROSECONDS_A_DAY)
