@@ -1,5 +1,6 @@
 """Columns and outcomes that are computed from events."""
 
+import re
 from datetime import timedelta
 from math import ceil
 from typing import Annotated, Any
@@ -40,13 +41,15 @@ class HistoryColumn(Aggregate):
         """How many days before a row's own the look-back may reach."""
         return ceil(self.last / timedelta(days=1)) if self.last else None
 
-    @property
-    def period(self) -> str:
-        """The look-back in words, such as "the last 30 days"."""
+    def label(self, name: str, target: str) -> str:
+        """The column as a reason words it, such as "visits in the last 30 days:"."""
         seconds = int(self.last.total_seconds()) if self.last else 0
         units = ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
         count, unit = next((seconds // size, unit) for size, unit in units if not seconds % size)
-        return f"the last {unit}" if count == 1 else f"the last {count} {unit}s"
+        if not self.table and target.casefold() in re.findall(r"\w+", self.value.casefold()):
+            unit = f"labelled {unit}"
+        words = re.sub(rf"_{count}[dhms]$", "", name).replace("_", " ")
+        return f"{words} in the last {unit if count == 1 else f'{count} {unit}s'}:"
 
 
 class Outcome(Aggregate):

@@ -32,6 +32,7 @@ from nbpipeline.core.settings import (
     Recipe,
     Settings,
     Share,
+    Wording,
 )
 from nbpipeline.errors import suggest
 from nbpipeline.schema.names import loose
@@ -300,10 +301,15 @@ class Pipeline(Settings):
 
     @property
     def recipe(self) -> Recipe:
+        features, wording = self.features or {}, dict(self.model.wording)
+        for name, column in self.history.items():
+            own = wording.get(name, Wording())
+            if name in features and column.last and not own.label:
+                wording[name] = own.model_copy(update={"label": column.label(name, self.target)})
         return Recipe(
-            features=self.features or {},
+            features=features,
             positive=self.positive,
-            model=self.model,
+            model=self.model.model_copy(update={"wording": wording}),
             balance=self.balance,
         )
 

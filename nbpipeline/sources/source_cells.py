@@ -164,8 +164,8 @@ def _optional_columns(table: OpenTable, selection: Selection, roles: ColumnRoles
             if scope.computes(name)
         ]
         columns += [*own.values, *own.extra_columns, *kept]
-    found = _source_columns([*columns, *roles.extra_columns])
-    return [name for name in found if name in names.columns and name not in table.computed]
+    stored = _source_columns([*columns, *roles.extra_columns])
+    return [name for name in stored if name in names.columns and name not in table.computed]
 
 
 def _time_beside_day(table: OpenTable) -> Column | None:

@@ -54,9 +54,7 @@ def test_the_outcome_covers_the_next_days_and_sets_the_delay(clean):
 
 
 def test_reasons_name_the_look_back(clean):
-    assert (
-        clean.scores(15)["reasons"].str.contains(r"orders in the last 4 days\W+(?:is )?0\b").any()
-    )
+    assert clean.scores(15)["reasons"].str.contains("orders in the last 4 days: 0 ").any()
 
 
 def test_an_outcome_that_reaches_past_the_last_event_is_unknown(tmp_path):
@@ -169,7 +167,7 @@ def test_late_events_alert_and_a_restatement_remakes_all_that_rested_on_them(cle
 @pytest.mark.parametrize("options", [(), ("--rows",)])
 def test_pruning_keeps_the_events_that_later_nights_look_back_on(tmp_path, options):
     bounded = {name: one | {"last": "4d"} for name, one in LAPSE["history"].items()}
-    settings = {"window": "4d", "retention": "1d", "history": bounded}
+    settings = {"window": "4d", "retention": "1d", "history": bounded, "gate": {"confidence": 0}}
     project, untouched = (
         lapse_project(tmp_path / name, orders(days=40), **settings) for name in "ab"
     )

@@ -24,15 +24,45 @@ COLUMNS = {
     "recent": ("count(*)", ["shop"], 2, None, lambda e, _: len(e)),
     "total": ("sum(amount)", ["customer", "shop"], 72, None, lambda e, _: e["amount"].sum()),
     "mean": ("avg(amount)", ["customer"], 48, None, lambda e, _: e["amount"].mean()),
-    "range": ("max(amount) - min(amount)", ["customer"], 48, None, lambda e, _: np.ptp(e["amount"]) if len(e) else np.nan),
+    "range": (
+        "max(amount) - min(amount)",
+        ["customer"],
+        48,
+        None,
+        lambda e, _: np.ptp(e["amount"]) if len(e) else np.nan,
+    ),
     "middle": ("median(amount)", ["customer"], None, None, lambda e, _: e["amount"].median()),
     "shops": ("count(DISTINCT shop)", ["customer"], 96, None, lambda e, _: e["shop"].nunique()),
     "large": ("count(*)", ["customer"], 96, "amount > 30", lambda e, _: (e["amount"] > 30).sum()),
-    "west": ("count(*) FILTER (WHERE shop = 'west')", ["customer"], 96, None, lambda e, _: (e["shop"] == "west").sum()),
-    "previous": ("last(amount)", ["customer"], None, None, lambda e, _: e["amount"].iloc[-1] if len(e) else np.nan),
-    "since": ("max(at)", ["customer"], 96, None, lambda e, row: wall_days(row, e["at"].max()) if len(e) else np.nan),
-    "age": ("min(at)", ["customer"], None, None, lambda e, row: wall_days(row, e["at"].min()) if len(e) else np.nan),
-}  # fmt: skip
+    "west": (
+        "count(*) FILTER (WHERE shop = 'west')",
+        ["customer"],
+        96,
+        None,
+        lambda e, _: (e["shop"] == "west").sum(),
+    ),
+    "previous": (
+        "last(amount)",
+        ["customer"],
+        None,
+        None,
+        lambda e, _: e["amount"].iloc[-1] if len(e) else np.nan,
+    ),
+    "since": (
+        "max(at)",
+        ["customer"],
+        96,
+        None,
+        lambda e, row: wall_days(row, e["at"].max()) if len(e) else np.nan,
+    ),
+    "age": (
+        "min(at)",
+        ["customer"],
+        None,
+        None,
+        lambda e, row: wall_days(row, e["at"].min()) if len(e) else np.nan,
+    ),
+}
 HISTORY = {
     name: {"value": value, "by": by, "last": last and f"{last}h", "where": where}
     for name, (value, by, last, where, _) in COLUMNS.items()

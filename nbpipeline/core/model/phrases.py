@@ -45,7 +45,8 @@ def phrases(
     meanings = pa.array(named.values(), pa.string()).take(
         pc.index_in(values, pa.array(named.keys(), pa.string()))
     )
-    return pc.binary_join_element_wise(label, pc.coalesce(meanings, values), " is "), positions
+    verb = " " if label.endswith(":") else " is "
+    return pc.binary_join_element_wise(label, pc.coalesce(meanings, values), verb), positions
 
 
 def _figures(values: Floats) -> Any:

@@ -47,7 +47,20 @@ def export_sql(model: Model, pipeline: Pipeline, dialect: str, table: str) -> st
         else layers.dialect.fields(inputs.key)
     )
     named = [f"{sql} AS {identifier(name)}" for name, sql in columns.items()]
-    return layers.select([key, *named]) + "\n"
+    return _history_note(pipeline) + layers.select([key, *named]) + "\n"
+
+
+def _history_note(pipeline: Pipeline) -> str:
+    """The SELECT sees one row at a time, so it expects history columns to be in the table."""
+    lines = [
+        f"  {name}: {one.value} of {one.table or 'the rows'} by {', '.join(one.by)}"
+        + (f", where {one.where}" if one.where else "")
+        + (f", over the last {one.model_dump(mode='json')['last']}" if one.last else "")
+        for name, one in pipeline.history.items()
+    ]
+    heading = "The table must hold these history columns, each as of its row's own time:"
+    # A line break in a name or an expression would end the comment.
+    return "".join(f"-- {' '.join(line.splitlines())}\n" for line in (heading, *lines) if lines)
 
 
 def _exportable(model: Model) -> list[Exportable]:
