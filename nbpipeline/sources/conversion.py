@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.config import Pipeline, ResolvedPipeline
-
 from nbpipeline.config.history import Aggregate
 from nbpipeline.core.settings import Kind
 from nbpipeline.schema.cells import as_category, as_id, as_text
@@ -126,6 +125,7 @@ def closes_cases(pipeline: Pipeline) -> bool:
     return bool(pipeline.decision.top_k) and not (
         pipeline.dated or pipeline.labels or pipeline.weight
     )
+
 
 def history_inputs(
     aggregates: Iterable[Aggregate], *, own_events: bool = False, but: str = ""

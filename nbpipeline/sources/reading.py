@@ -14,7 +14,13 @@ from nbpipeline.config.source import ReadOptions, Source
 from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
 from nbpipeline.sources import files
-from nbpipeline.sources.conversion import ColumnRoles, HistorySource, closes_cases, raw_rows, typed_batches
+from nbpipeline.sources.conversion import (
+    ColumnRoles,
+    HistorySource,
+    closes_cases,
+    raw_rows,
+    typed_batches,
+)
 from nbpipeline.sources.formats.lines import BLOCK, encoding_of
 from nbpipeline.sources.formats.parquet import ParquetTable
 from nbpipeline.sources.origins import OpenTable, Origin, origins
