@@ -169,15 +169,15 @@ def test_pruning_keeps_the_events_that_later_nights_look_back_on(tmp_path, optio
     bounded = {name: one | {"last": "4d"} for name, one in LAPSE["history"].items()}
     settings = {"window": "4d", "retention": "1d", "history": bounded, "gate": {"confidence": 0}}
     project, untouched = (
-        lapse_project(tmp_path / name, orders(days=40), **settings) for name in "ab"
+        lapse_project(tmp_path / name, orders(days=42), **settings) for name in "ab"
     )
     for one in (project, untouched):
         one.backfill([7])
-        one.run(38)
-    save_orders(project, between(project.orders, 39, 39))
+        one.run(40)
+    save_orders(project, between(project.orders, 41, 41))
     assert "Removed" in project.command("prune", *options).text
-    assert project.run(39).scored.outcome == untouched.run(39).scored.outcome
-    assert project.scores(39).equals(untouched.scores(39))
+    assert project.run(41).scored.outcome == untouched.run(41).scored.outcome
+    assert project.scores(41).equals(untouched.scores(41))
     row = str(project.scores(7)["customer"][0])
     assert project.command("explain", "--id", row, "--day", day(7)).code == len(options)
 
