@@ -109,17 +109,17 @@ class PairedRows:
         two = self.positive is not None and len(self.classes) == 2
         return [self.classes.index(self.positive or "")] if two else present
 
-    def ranking(self, side: int) -> list[paired.Estimate]:
+    def ranking(self, side: int) -> list[paired.Statistic]:
         """The AUC and the average precision."""
         given = self.probabilities[side], self.labels[side], self.weights, self.ranked_classes
         figures = paired.auc, paired.average_precision
         return [paired.one_against_rest(figure, *given) for figure in figures]
 
-    def log_loss(self, side: int) -> paired.Estimate:
+    def log_loss(self, side: int) -> paired.Statistic:
         given = self.probabilities[side][np.arange(len(self)), self.labels[side]]
         return paired.mean(-np.log(np.maximum(given, metrics.SMALLEST_PROBABILITY)), self.weights)
 
-    def cost(self, side: int) -> paired.Estimate:
+    def cost(self, side: int) -> paired.Statistic:
         """Without `costs`, each mistake costs 1. One whose cost is unknown counts for nothing."""
         predicted, actual = self.predicted[side], self.labels[side]
         if not self.costs or self.positive is None:

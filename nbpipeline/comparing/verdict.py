@@ -8,7 +8,7 @@ import numpy as np
 from nbpipeline.comparing.pairs import BASELINE, CANDIDATE, SIDES, PairedRows
 from nbpipeline.comparing.replay import Predictions
 from nbpipeline.comparing.results import Difference, FileComparison, Outcome
-from nbpipeline.core.diagnostics.paired import Clusters, Estimate
+from nbpipeline.core.diagnostics.paired import Clusters, Statistic
 from nbpipeline.core.settings import Costs
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.lifecycle.headlines import span
@@ -84,7 +84,7 @@ def _paired(candidate: Predictions, baseline: Predictions, names: Sequence[str])
 
 
 def _difference(
-    measure: str, new: Estimate, old: Estimate, clusters: Clusters, *, in_verdict: bool
+    measure: str, new: Statistic, old: Statistic, clusters: Clusters, *, in_verdict: bool
 ) -> Difference:
     gap = new.value - old.value
     margin = clusters.margin(new.influence - old.influence, 1 - FALSE_CLAIMS / len(MEASURES))

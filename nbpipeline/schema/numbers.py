@@ -172,8 +172,10 @@ def _typed(column: pa.Array) -> pa.Array:
     return column.cast(pa.float64(), safe=False)
 
 
+def sentinels(missing: Collection[str]) -> pa.Array:
+    """The numbers among the words for a missing value, such as -999."""
+    return _parsed(pa.array(missing, pa.string()), ".").drop_null()
+
+
 def _without_sentinels(numbers: pa.Array, missing: Collection[str]) -> pa.Array:
-    if not missing:
-        return numbers
-    sentinels = _parsed(pa.array(missing, pa.string()), ".").drop_null()
-    return without(numbers, pc.is_in(numbers, sentinels))
+    return without(numbers, pc.is_in(numbers, sentinels(missing))) if missing else numbers

@@ -39,7 +39,7 @@ class Scorer:
             name or "row": rows[ID if name else ROW],
             "prediction": _repeating(scores.predicted, self.model.classes),
             "probability": scores.probability,
-            **self._class_columns(scores.probabilities),
+            **self.class_columns(scores.probabilities),
             "log_odds": scores.log_odds,
             "reasons": scores.reasons,
             "model": _repeating(np.zeros(len(rows), np.int32), (self.version,)),
@@ -99,7 +99,7 @@ class Scorer:
             batch = batch.set_column(batch.column_names.index(name), name, both.take(order))
         return batch.set_column(1, "prediction", _repeating(predicted, self.model.classes))
 
-    def _class_columns(self, probabilities: Floats) -> dict[str, Floats]:
+    def class_columns(self, probabilities: Floats) -> dict[str, Floats]:
         classes = self.pipeline.classes
         known = dict(zip(self.model.classes, probabilities.T, strict=True))
         # Every day has every class's column, also one that this model never saw.

@@ -11,6 +11,7 @@ import pyarrow as pa
 from nbpipeline.core.numeric.arrays import whole
 from nbpipeline.errors import DataError
 from nbpipeline.schema.frames import arrow_column
+from nbpipeline.sources.raw import batch_of
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,13 @@ class GivenRows:
         )
 
     def batch(self, names: Sequence[str]) -> pa.RecordBatch:
-        columns = [whole(arrow_column(self._column(self.names.index(name)))) for name in names]
-        return pa.record_batch(columns, list(names))
+        return batch_of(names, list(map(self._cells, names)), [None] * self.count)
+
+    def _cells(self, name: str) -> pa.Array:
+        try:
+            return whole(arrow_column(self._column(self.names.index(name))))
+        except UnicodeError:
+            raise DataError(f"The column {name!r} holds text that is not valid Unicode.") from None
 
     def result(self, table: pa.Table) -> Any:
         """The table, which has one row for each of these, in the form that they came in."""

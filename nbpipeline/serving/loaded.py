@@ -11,6 +11,7 @@ from threading import Lock
 from typing import Any, Literal
 
 from nbpipeline.config import load_pipeline
+from nbpipeline.core.model.model import Part
 from nbpipeline.errors import ConfigError, PipelineError
 from nbpipeline.serving.exported import ExportedModel
 from nbpipeline.serving.frames import GivenRows
@@ -89,19 +90,17 @@ class LoadedModel:
         if tolerance is not None and not 0 <= tolerance <= 1:
             raise ConfigError(f"tolerance is a share from 0 to 1, not {tolerance!r}.")
         served = self._current()
+        if isinstance(rows, Mapping):
+            return served.score_row(rows, tolerance)
         if isinstance(rows, list | tuple) and not rows:
             return []
         given = GivenRows.of(rows)
-        scores = given.result(served.score(given, tolerance))
-        if isinstance(rows, Mapping) and served.scorer.pipeline.decision.top_k:
-            # Whether a row is among the k highest depends on rows that are not here.
-            scores["prediction"] = None
-        return scores
+        return given.result(served.score(given, tolerance))
 
-    def explain(self, rows: Any, base: Literal["e", "10", 10] = "e") -> Any:
-        """A `prior` column and one for each term. Each row sums to its log odds."""
+    def explain(self, rows: Any, base: Literal["e", "10", 10] = "e", by: Part = "term") -> Any:
+        """A `prior` column, and one for each term or each column. Each row sums to its log odds."""
         given = GivenRows.of(rows)
-        return given.result(self._current().explain(given, str(base)))  # type: ignore[arg-type]
+        return given.result(self._current().explain(given, str(base), by))  # type: ignore[arg-type]
 
     def refresh(self) -> bool:
         """Take up the model that `load` would give now, and return whether it is another one."""

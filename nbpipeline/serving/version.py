@@ -1,20 +1,24 @@
 """One model version at work on rows in memory. It never changes, so threads can share it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.checks import suite
+from nbpipeline.core.model.model import Part
+from nbpipeline.core.model.row import RowModel
 from nbpipeline.errors import DataError
 from nbpipeline.schema.names import Names, loose
 from nbpipeline.schema.spelling import Spelling
 from nbpipeline.scoring.scorer import Scorer
 from nbpipeline.scoring.tables import TableScoring
 from nbpipeline.serving.frames import GivenRows
+from nbpipeline.serving.row import RowScorer
 from nbpipeline.sources.columns import FILTERED, ID
 from nbpipeline.sources.conversion import ColumnRoles, typed_rows
 from nbpipeline.sources.rows import Rows, StoredConventions
@@ -52,13 +56,24 @@ class ServedVersion:
             scores = scores.set_column(0, scores.column_names[0], names)
         return scores.append_column(NOT_SCORED, why)
 
-    def explain(self, given: GivenRows, base: Literal["e", "10"]) -> pa.Table:
+    def score_row(self, row: Mapping[str, Any], tolerance: float | None) -> dict[str, Any]:
+        quick = self._row_scorers(tuple(row))
+        if quick and (scores := quick.score(row)):
+            scores[NOT_SCORED] = None
+        else:
+            scores = self.score(GivenRows.of(row), tolerance).to_pylist()[0]
+        if self.scorer.pipeline.decision.top_k:
+            # Whether a row is among the k highest depends on rows that are not here.
+            scores["prediction"] = None
+        return scores
+
+    def explain(self, given: GivenRows, base: Literal["e", "10"], by: Part) -> pa.Table:
         rows = self._typed(given)
         reasons = suite.check_rows(self.scorer.pipeline, rows, None, on_request=True).reasons
         if reasons.null_count < len(rows):
             first = pc.index(reasons.is_valid(), True).as_py()
             raise DataError(f"Row {first + 1:,} cannot be explained: {reasons[first]}.")
-        found = self.scorer.model.explain(rows, base)
+        found = self.scorer.model.explain(rows, base, by)
         return pa.table([found.prior, *found.contributions.T], ["prior", *found.names])
 
     def roles(self, names: list[str]) -> ColumnRoles:
@@ -67,15 +82,31 @@ class ServedVersion:
         scope = Scope(Names(names, NAME), pipeline.derive)
         return ColumnRoles.on_request(pipeline, scope, closes_cases=self.closes_cases)
 
-    def typed(self, cells: pa.RecordBatch, roles: ColumnRoles) -> pa.Table:
-        pipeline, spelling = self.scorer.pipeline, self._spelling_of(cells.column_names)
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The source's words for a missing value."""
+        return (*self.scorer.pipeline.source.missing, *self.spelling.missing)
+
+    def typed(self, given: GivenRows, roles: ColumnRoles) -> pa.Table:
+        needed = list(dict.fromkeys(name for one in roles.columns for name in stored_in(one)))
+        pipeline, spelling = self.scorer.pipeline, self._spelling_of(needed)
         conventions = StoredConventions(NAME, pipeline.source, pipeline.timezone, spelling)
-        return typed_rows(Rows(conventions, cells), roles, pipeline.classes)
+        return typed_rows(Rows(conventions, given.batch(needed)), roles, pipeline.classes)
 
     def _typed(self, given: GivenRows) -> pa.Table:
-        roles = self.roles(list(given.names))
-        needed = dict.fromkeys(name for column in roles.columns for name in stored_in(column))
-        return self.typed(given.batch(list(needed)), roles)
+        return self.typed(given, self.roles(list(given.names)))
+
+    @cached_property
+    def _row_scorers(self) -> Callable[[tuple[Any, ...]], RowScorer | None]:
+        """One for each set of keys that callers use."""
+        model = RowModel(self.scorer.model) if RowModel.takes(self.scorer.model) else None
+
+        @lru_cache(maxsize=16)
+        def for_keys(keys: tuple[Any, ...]) -> RowScorer | None:
+            named = all(isinstance(key, str) for key in keys)
+            return RowScorer(self, model, keys) if model and named else None
+
+        return for_keys
 
     def _spelling_of(self, names: list[str]) -> Spelling:
         """The source's spelling under the caller's names, which may differ in case or spaces."""

@@ -81,6 +81,7 @@ def test_bad_rows_raise_past_the_tolerance(full):
         ({}, "no column 'amount'"),
         (ROW | {"age": [30, 31]}, "nested"),
         (ROW | {"age": day(1)}, "holds dates"),
+        (ROW | {"channel": "\ud800"}, "not valid Unicode"),
         (np.zeros((2, 3)), "cannot be a ndarray"),
     ],
 )

@@ -19,7 +19,7 @@ from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
 FEWEST_RUNS = 10
 
 
-class Estimate(NamedTuple):
+class Statistic(NamedTuple):
     value: float
     influence: Floats
 
@@ -33,13 +33,13 @@ class _Ties:
         self.misses = np.bincount(self.rank, weights * ~positive)
 
 
-def mean(values: Floats, weights: Floats) -> Estimate:
+def mean(values: Floats, weights: Floats) -> Statistic:
     shares = weights / weights.sum()
     value = float(shares @ values)
-    return Estimate(value, shares * (values - value))
+    return Statistic(value, shares * (values - value))
 
 
-def auc(scores: Floats, positive: Mask, weights: Floats) -> Estimate:
+def auc(scores: Floats, positive: Mask, weights: Floats) -> Statistic:
     """ROC AUC. The influences are DeLong's: each row's share of rightly ordered pairs, centred."""
     ties = _Ties(scores, positive, weights)
     hits, misses = ties.hits / ties.hits.sum(), ties.misses / ties.misses.sum()
@@ -47,10 +47,10 @@ def auc(scores: Floats, positive: Mask, weights: Floats) -> Estimate:
     value = float(hits @ misses_below)
     of_hit = (misses_below - value) / ties.hits.sum()
     of_miss = (hits_above - value) / ties.misses.sum()
-    return Estimate(value, weights * np.where(positive, of_hit[ties.rank], of_miss[ties.rank]))
+    return Statistic(value, weights * np.where(positive, of_hit[ties.rank], of_miss[ties.rank]))
 
 
-def average_precision(scores: Floats, positive: Mask, weights: Floats) -> Estimate:
+def average_precision(scores: Floats, positive: Mask, weights: Floats) -> Statistic:
     """The mean, over the positive rows, of the precision among the rows that score as high.
 
     A row moves it in two ways: as one of those positives, and through the precision at every
@@ -62,22 +62,22 @@ def average_precision(scores: Floats, positive: Mask, weights: Floats) -> Estima
     value = float(shares @ precision)
     of_hit = (precision - value) / found[0] + np.cumsum(shares * (1 - precision) / taken)
     of_miss = -np.cumsum(shares * precision / taken)
-    return Estimate(value, weights * np.where(positive, of_hit[ties.rank], of_miss[ties.rank]))
+    return Statistic(value, weights * np.where(positive, of_hit[ties.rank], of_miss[ties.rank]))
 
 
 def one_against_rest(
-    figure: Callable[[Floats, Mask, Floats], Estimate],
+    figure: Callable[[Floats, Mask, Floats], Statistic],
     probabilities: Floats,
     labels: Integers,
     weights: Floats,
     classes: list[int],
-) -> Estimate:
+) -> Statistic:
     """The mean of a ranking figure over these classes, each against all others."""
     value, influence = 0.0, np.zeros(len(labels))
     for code in classes:
         own = figure(probabilities[:, code], labels == code, weights)
         value, influence = value + own.value, influence + own.influence
-    return Estimate(value / len(classes), influence / len(classes))
+    return Statistic(value / len(classes), influence / len(classes))
 
 
 class Clusters:

@@ -1,7 +1,8 @@
 """A row's own value of a column, in words: "Balance is 1250.5" or 'message has "free"'."""
 
+import math
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -31,13 +32,11 @@ def phrases(
     if isinstance(term, WordsTerm):
         words = term.text.phrases(cells, directions)
         return pc.binary_join_element_wise(label, words, " "), np.arange(len(which))
-    named = {"": "empty", **wording.values}
-    if isinstance(term.grid[term.columns.index(column)], Bins):
+    is_number = isinstance(term.grid[term.columns.index(column)], Bins)
+    named = _meanings(wording, is_number)
+    if is_number:
         distinct, positions = encoded(pa.array(numbers(cells) + 0.0))
         values = _figures(np.append(numbers(distinct), np.nan))
-        for key, meaning in wording.values.items():
-            with suppress(ValueError):
-                named[_figures(np.array([float(key) + 0.0]))[0].as_py()] = meaning
     else:
         distinct, positions = encoded(cells)
         values = pa.concat_arrays([distinct.cast(pa.string()), pa.nulls(1, pa.string())])
@@ -47,6 +46,35 @@ def phrases(
     )
     verb = " " if label.endswith(":") else " is "
     return pc.binary_join_element_wise(label, pc.coalesce(meanings, values), verb), positions
+
+
+class ValuePhrases:
+    """As `phrases`, for one number or level at a time. A missing value is None."""
+
+    def __init__(self, column: str, wording: Wording, *, numbers: bool) -> None:
+        self._label, self._numbers = wording.label or column, numbers
+        self._named = _meanings(wording, numbers)
+
+    def __call__(self, value: Any) -> str:
+        text = "missing" if value is None else _figure(value) if self._numbers else value
+        return f"{self._label} is {self._named.get(text, text)}"
+
+
+def _meanings(wording: Wording, is_number: bool) -> dict[str, str]:
+    """The words to use in place of a value, by the way in which that value is spelt."""
+    named = {"": "empty", **wording.values}
+    for key, meaning in wording.values.items() if is_number else ():
+        with suppress(ValueError):
+            named[_figure(float(key))] = meaning
+    return named
+
+
+def _figure(value: float) -> str:
+    """One of `_figures`. In this range neither Python nor Arrow writes an exponent."""
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return cast(str, _figures(np.array([value]))[0].as_py())
+    scale = 10.0 ** max(SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(abs(value) or 1)), 2)
+    return repr(round(value * scale) / scale).removesuffix(".0")
 
 
 def _figures(values: Floats) -> Any:

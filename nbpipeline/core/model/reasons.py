@@ -14,7 +14,7 @@ from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
 from nbpipeline.core.numeric.parallel import kernel
 from nbpipeline.core.settings import Wording
 
-_VERDICTS = ("(raises the odds)", "(lowers the odds)")
+VERDICTS = ("(raises the odds)", "(lowers the odds)")
 _RANKED_AT_ONCE = 256
 
 
@@ -40,11 +40,11 @@ def topics_of(columns: Sequence[str], wording: Mapping[str, Wording]) -> list[To
         if members := [left.pop(column) for column in group.columns if column in left]:
             topics.append(Topic(np.array(members), group.code or name, f"{group.label or name}: "))
     for name, at in left.items():
-        topics.append(Topic(np.array([at]), _own(wording, name).code or name, ""))
+        topics.append(Topic(np.array([at]), own_wording(wording, name).code or name, ""))
     return topics
 
 
-def _own(wording: Mapping[str, Wording], column: str) -> Wording:
+def own_wording(wording: Mapping[str, Wording], column: str) -> Wording:
     entry = wording.get(column)
     return entry if entry and not entry.columns else Wording()
 
@@ -55,7 +55,7 @@ def column_phrases(
     """Say what the first row holds in each column."""
     first, directions = np.arange(1), odds.directions(np.arange(1))
     said = (
-        phrases(term, name, _own(wording, name), rows, first, directions)
+        phrases(term, name, own_wording(wording, name), rows, first, directions)
         for name, term in terms.items()
     )
     return [words[positions[0]].as_py() for words, positions in said]
@@ -101,9 +101,11 @@ def top_reasons(
         if len(places):
             name, lowers, which = columns[batch // 2], batch % 2, owners[places]
             directions = odds.directions(which) * (-1 if lowers else 1)
-            words, own = phrases(terms[name], name, _own(wording, name), rows, which, directions)
+            words, own = phrases(
+                terms[name], name, own_wording(wording, name), rows, which, directions
+            )
             prefix = topics[chosen[places[0]]].prefix
-            said.append(pc.binary_join_element_wise(prefix, words, f" {_VERDICTS[lowers]}", ""))
+            said.append(pc.binary_join_element_wise(prefix, words, f" {VERDICTS[lowers]}", ""))
             positions[places], known = own + known, known + len(words)
 
     offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
