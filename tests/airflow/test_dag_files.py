@@ -105,6 +105,6 @@ print(json.dumps([sorted(bag.dags), bag.import_errors, parsed]))
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert output.returncode == 0, output.stderr
     dags, errors, modules = json.loads(output.stdout.splitlines()[-1])
-    assert (dags, errors) == (["churn", "flights", "spam"], {})
+    assert (dags, errors) == (["baskets", "churn", "flights", "recipe", "spam"], {})
     heavy = "duckdb great_expectations numba numpy pandas pyarrow scipy sklearn"
     assert not set(heavy.split()) & set(modules)

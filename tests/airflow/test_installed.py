@@ -31,5 +31,5 @@ def test_an_installed_wheel_finds_its_examples_and_stores_outside_itself(tmp_pat
     )
     assert [line for line in output.splitlines() if line.startswith("example|")] == [
         f"example|{name}|{site}/nbpipeline/examples/data|{tmp_path}/.nbpipeline/store/{name}"
-        for name in ("churn", "flights", "spam")
+        for name in ("baskets", "churn", "flights", "recipe", "spam")
     ]

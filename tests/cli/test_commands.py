@@ -32,10 +32,18 @@ def test_init_then_run_scores_a_csv_file_without_an_edit(tmp_path):
     assert len(pd.read_parquet(output.text.split()[-1])) == 1500
 
 
-@pytest.mark.parametrize("example", ["churn", "spam", "flights"])
-def test_the_examples_run(tmp_path, monkeypatch, example):
+@pytest.mark.parametrize(
+    ("example", "on"),
+    [
+        ("churn", "2013-06-15"),
+        ("spam", "2013-06-15"),
+        ("flights", "2013-06-15"),
+        ("baskets", "2017-02-20"),
+    ],
+)
+def test_the_examples_run(tmp_path, monkeypatch, example, on):
     monkeypatch.setenv("NBPIPELINE_STORE", str(tmp_path))
-    output = command("run", EXAMPLES / f"{example}.yaml", "--day", "2013-06-15")
+    output = command("run", EXAMPLES / f"{example}.yaml", "--day", on)
     assert output.code == 0, output.text
     assert "promoted" in output.text
 
