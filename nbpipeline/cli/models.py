@@ -4,12 +4,15 @@ import getpass
 import json
 from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nbpipeline.cli.arguments import DryRun, File, day_option, now, opened, write_text
 from nbpipeline.errors import ConfigError, NoModelError
+
+if TYPE_CHECKING:
+    from nbpipeline.scoring.scorer import Scorer
 
 
 def models(
@@ -122,6 +125,10 @@ def export(
     model: Annotated[
         bool, typer.Option("--model", help="As a JSON file for `nbpipeline.load`.")
     ] = False,
+    scorecard: Annotated[
+        bool,
+        typer.Option("--scorecard", help="A scorecard's bins and points, as .csv or .parquet."),
+    ] = False,
     table: Annotated[
         str | None, typer.Option(help="The table that --sql scores; the name by default.")
     ] = None,
@@ -134,10 +141,12 @@ def export(
     from nbpipeline.serving.exported import ExportedModel
     from nbpipeline.serving.stored import served_version
 
-    if bool(sql) + model != 1:
-        raise ConfigError("Give one of --model and --sql DIALECT.")
+    if bool(sql) + model + scorecard != 1:
+        raise ConfigError("Give one of --model, --scorecard and --sql DIALECT.")
     pipeline, store = opened(file, out)
     served = served_version(pipeline, store, live_version(pipeline, store))
+    if scorecard:
+        return _export_scorecard(served.scorer, out)
     if sql:
         text = export_sql(served.scorer.model, served.scorer.pipeline, sql, table or pipeline.name)
     else:
@@ -146,7 +155,20 @@ def export(
         for check in exported.skipped_checks:
             left_out = f"{check} needs Great Expectations, so the exported model does not check it."
             errors.print(plain(left_out, "yellow"), soft_wrap=True)
-    write_text(out, text) if out else print(text)
+    return write_text(out, text) if out else print(text)
+
+
+def _export_scorecard(scorer: "Scorer", out: Path | None) -> None:
+    from nbpipeline.delivery.files import write_table
+
+    if not (card := scorer.model.scorecard):
+        raise ConfigError(
+            f"The live model, {scorer.version}, is not a scorecard. Set model.method to scorecard "
+            "and run the pipeline. If the gate keeps this model, promote the new one."
+        )
+    if out is None:
+        raise ConfigError("Name a .csv or .parquet file for the scorecard with -o.")
+    write_table([card.table()], out)
 
 
 def prune(

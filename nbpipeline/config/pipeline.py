@@ -42,7 +42,8 @@ SCORE_COLUMNS = ("day", "prediction", "probability", "log_odds", "reasons", "mod
 REASON_DATA = ("reason_codes", "reason_contributions")
 # The name of a target that is written as an aggregate.
 OUTCOME = "outcome"
-EXPECTED_SAVING = "expected_saving"
+# The columns that only some decisions, and only a scorecard, give.
+EXPECTED_SAVING, POINTS = "expected_saving", "points"
 MOST_SEGMENT_COLUMNS = 20
 
 DaysOrAll = Annotated[Days | None, BeforeValidator(lambda days: None if days == "all" else days)]
@@ -253,6 +254,12 @@ class Pipeline(Settings):
     @model_validator(mode="after")
     def _carried_names_are_free(self) -> Self:
         taken = {*SCORE_COLUMNS, *REASON_DATA, EXPECTED_SAVING, (self.id or "row").casefold()}
+        if self.model.method == "scorecard":
+            if POINTS in taken:
+                raise ValueError(
+                    f"A scorecard has its own column {POINTS!r}. Rename the id in derive."
+                )
+            taken.add(POINTS)
         for name in self.carry:
             if name.casefold() in taken or name.casefold().startswith("probability_"):
                 raise ValueError(

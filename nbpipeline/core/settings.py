@@ -11,7 +11,7 @@ from nbpipeline.errors import ConfigError, suggest
 Kind = Literal["number", "category", "text"]
 Family = Literal["gaussian", "multinomial", "complement", "bernoulli", "categorical"]
 Likelihood = Literal["auto", "empirical", "window", Family]
-Method = Literal["default", "textbook", Family]
+Method = Literal["default", "textbook", "scorecard", Family]
 TransformName = Literal[
     "auto",
     "box-cox",
@@ -124,6 +124,29 @@ class MEstimate(Settings):
     p: float | None = Field(default=None, gt=0, le=1)
 
 
+class ScorecardSettings(Settings):
+    """A row scores `points` where its odds are `odds` to 1 against the positive class.
+
+    Each further `points_to_double` points double those odds. A column has at most `bins` bins,
+    beside those for missing, special and rare values.
+    """
+
+    points: FiniteFloat = Field(default=600, ge=-1e6, le=1e6)
+    odds: FiniteFloat = Field(default=50, gt=0)
+    points_to_double: FiniteFloat = Field(default=20, ge=1, le=1e6)
+    bins: int = Field(default=8, ge=2, le=32)
+
+    @property
+    def factor(self) -> float:
+        """The points that one unit of the positive class's log odds takes away."""
+        return self.points_to_double / math.log(2)
+
+    @property
+    def even_points(self) -> float:
+        """The score of a row whose probability is a half."""
+        return self.points - self.factor * math.log(self.odds)
+
+
 class ModelSettings(Settings):
     method: Method = "default"
     transform: TransformName = "auto"
@@ -131,6 +154,7 @@ class ModelSettings(Settings):
     priors: dict[Label, Share] | None = None
     joint: tuple[tuple[str, ...], ...] | Literal["all"] = ()
     max_term_columns: Literal[1, 2, 3] = 3
+    scorecard: ScorecardSettings = Field(default_factory=ScorecardSettings)
     wording: dict[Label, Wording] = Field(default_factory=dict)
 
 

@@ -69,7 +69,10 @@ def compare(
     # Each part is summarised once for all the folds, and for all the methods that count alike.
     windows: dict[str, list[Summary]] = {}
     comparisons = []
+    has_text = any(feature.type == "text" for feature in recipe.features.values())
     for method in get_args(Method):
+        if method == "scorecard" and (has_text or len(labels.unique()) > 2):
+            continue
         own = _with_method(recipe, method)
         if (counting := json.dumps(summary_settings(own))) not in windows:
             summaries = [Summary.of(p.table, p.labels, own, weights=p.weights) for p in parts]

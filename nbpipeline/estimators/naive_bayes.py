@@ -16,14 +16,15 @@ from nbpipeline.core.learners import window
 from nbpipeline.core.learners.fitting import choose_transforms, fit
 from nbpipeline.core.model import Model, Scores
 from nbpipeline.core.model.decision import decide
-from nbpipeline.core.numeric.arrays import Floats
+from nbpipeline.core.model.scorecard import Scorecard
+from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.results import Dependence, Stability
 from nbpipeline.core.settings import Feature, Recipe
 from nbpipeline.core.summary import Summary
 from nbpipeline.core.summary.balancing import balance
 from nbpipeline.core.summary.levels import LevelCounts
 from nbpipeline.core.transforms import TransformChoice
-from nbpipeline.errors import DataError
+from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.estimators import frames, labels, parameters
 from nbpipeline.estimators.persistence import Saveable
 
@@ -35,7 +36,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
 
     Parameters
     ----------
-    method : "default", "textbook", or a family's name to apply it to every column
+    method : "default", "textbook", "scorecard", or a family's name to apply it to every column
         The default weights the columns, adds pairs and calibrates. "textbook" is the plain product.
     features : dict, optional
         The type, likelihood or settings of any columns, by name or position, such as
@@ -48,6 +49,9 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         Columns that share one table of cells.
     max_term_columns : 1, 2 or 3
         The most columns in one term of the default model.
+    scorecard : dict, optional
+        The scale and size of the "scorecard" method's card. The defaults are ``{"points": 600,
+        "odds": 50, "points_to_double": 20, "bins": 8}``.
     wording : dict, optional
         How reasons speak of a column, as in ``{"bal": {"label": "Balance", "code": "R1", "values":
         {-7: "not reported"}}}``, or of a group, as in ``{"Late payments": {"columns": [...]}}``.
@@ -83,6 +87,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         priors: Mapping[Any, float] | Sequence[float] | None = None,
         joint: Sequence[Sequence[Any]] | Literal["all"] = (),
         max_term_columns: int = 3,
+        scorecard: Mapping[str, float] | None = None,
         wording: Mapping[str, Any] | None = None,
         balance: str | Mapping[str, Any] | None = None,
         decision: Mapping[str, Any] | None = None,
@@ -95,6 +100,7 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         self.priors = priors
         self.joint = joint
         self.max_term_columns = max_term_columns
+        self.scorecard = scorecard
         self.wording = wording
         self.balance = balance
         self.decision = decision
@@ -211,6 +217,14 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         check_is_fitted(self)
         return pd.DataFrame(profile(self.model_, self.summary_).records())
 
+    def card(self) -> pd.DataFrame:
+        """A scorecard's bins, with their counts, weight of evidence, information and points."""
+        return pd.DataFrame(self._card().table().to_pandas())
+
+    def points(self, X: Any) -> Integers:
+        """Each row's score on a scorecard: the base points plus those of its bins."""
+        return self._card().points(self.model_.score(self._table(X), 0).log_odds)
+
     def dependence(self, most: int = 20) -> tuple[Dependence, ...]:
         """The pairs of columns that are furthest from independent within a class."""
         check_is_fitted(self)
@@ -228,8 +242,15 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.input_tags.positive_only = self.method in ("multinomial", "complement")
+        tags.classifier_tags.multi_class = self.method != "scorecard"
         tags.classifier_tags.poor_score = self.method in ("multinomial", "complement", "bernoulli")
         return tags
+
+    def _card(self) -> Scorecard:
+        check_is_fitted(self)
+        if self.model_.scorecard is None:
+            raise ConfigError('Only NaiveBayes(method="scorecard") has a card and points.')
+        return self.model_.scorecard
 
     def _count(self, X: Any, y: Any, classes: Any, weights: Any, groups: Any) -> None:
         """Merge the rows into the summary. Nothing changes if they are refused."""

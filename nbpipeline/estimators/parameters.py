@@ -40,7 +40,7 @@ def recipe(given: Mapping[str, Any], columns: dict[str, Feature], classes: NDArr
     model = {
         key: given[key] for key in ("method", "transform", "smoothing", "joint", "max_term_columns")
     }
-    model["wording"] = given["wording"] or {}
+    model |= {key: given[key] or {} for key in ("wording", "scorecard")}
     if not isinstance(joint := given["joint"], str):
         if any(isinstance(group, str | int) for group in joint):
             joint = [joint]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nbpipeline.config import ResolvedPipeline
-from nbpipeline.config.pipeline import EXPECTED_SAVING, REASON_DATA
+from nbpipeline.config.pipeline import EXPECTED_SAVING, POINTS, REASON_DATA
 from nbpipeline.core.model import Model, Scores
 from nbpipeline.core.model.decision import decide, expected_saving, positive_position
 from nbpipeline.core.numeric.arrays import Floats, Integers
@@ -45,6 +45,8 @@ class Scorer:
             "model": _repeating(np.zeros(len(rows), np.int32), (self.version,)),
             **{name: getattr(scores, name) for name in REASON_DATA},
         }
+        if card := self.model.scorecard:
+            columns[POINTS] = card.points(scores.log_odds)
         if decision.ranks_by_saving:
             saving = expected_saving(scores.probability, decision, costs)
             columns[EXPECTED_SAVING] = pa.array(saving, mask=np.isnan(saving))

@@ -127,8 +127,8 @@ def _objection(pipeline: ResolvedPipeline, quality: Quality) -> str | None:
             f"held-out rows, {scarcest:,.0f} of them of the scarcest class. It needs more labelled "
             "rows, columns that bear on the target, or a lower gate.confidence."
         )
-    # Only the default model claims calibrated probabilities; the others are judged by their ranks.
-    calibrated = pipeline.model.method == "default" and not pipeline.model.priors
+    # Only these two methods claim calibrated probabilities; the others are judged by ranks.
+    calibrated = pipeline.model.method in ("default", "scorecard") and not pipeline.model.priors
     if calibrated and quality.log_loss >= quality.base_log_loss:
         return (
             f"Its log loss of {quality.log_loss:.4f} on held-out rows is no better than the "

@@ -98,7 +98,7 @@ def test_gaussians_under_every_transform(warehouse, transform):
     warehouse.assert_agrees(pipeline, model, with_oddities(customers()))
 
 
-@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.parametrize("method", [one for one in get_args(Method) if one != "scorecard"])
 @pytest.mark.parametrize("positive", [None, "it's"])
 def test_every_method_with_several_classes(warehouse, method, positive):
     table = customers(("a\\b", "it's", 'the "rest"'))
@@ -129,6 +129,27 @@ def test_decision_rules(warehouse, classes, decision):
         customers(classes), features=FEATURES, positive="yes", decision=decision
     )
     warehouse.assert_agrees(*trained, customers(classes, 300))
+
+
+@pytest.mark.parametrize("positive", ["yes", "no"])
+def test_a_scorecard_gives_its_points(warehouse, positive):
+    keys = {"features": FEATURES, "model": {"method": "scorecard"}, "positive": positive}
+    pipeline, model = warehouse.trained(customers(), **keys)
+    warehouse.assert_agrees(pipeline, model, with_oddities(customers()))
+    found = warehouse.scores(pipeline, model, customers(rows=300))
+    assert found["points"].to_pylist() == list(model.scorecard.points(found["log_odds"].to_numpy()))
+
+
+@pytest.mark.parametrize("classes", [("no", "yes"), ("no", "maybe", "yes")])
+@pytest.mark.parametrize("false_negative", ["spend", "spend / 4 + gap"])
+def test_costs_of_the_row(warehouse, classes, false_negative):
+    decision = {"costs": {"false_positive": 3, "false_negative": false_negative}}
+    keys = {"features": FEATURES, "positive": "yes", "decision": decision, "carry": "plan"}
+    trained, table = warehouse.trained(customers(classes), **keys), customers(classes, 300)
+    warehouse.assert_agrees(*trained, table)
+    found = warehouse.scores(*trained, table).sort_by("id")
+    assert found["plan"] == table["plan"]
+    assert found["expected_saving"].is_null() == table["spend"].is_null()
 
 
 def test_top_k_flags_the_likeliest_rows(warehouse):

@@ -14,6 +14,7 @@ from nbpipeline.core.model.decision import decide
 from nbpipeline.core.summary import Summary
 from nbpipeline.delivery.sql import export_sql
 from nbpipeline.schema.names import identifier
+from nbpipeline.scoring.extras import row_costs
 from nbpipeline.sources.columns import FILTERED, ID, LABEL, PROBLEM
 from nbpipeline.sources.drafting.completion import complete
 from nbpipeline.sources.reading import read_table
@@ -73,7 +74,9 @@ class Warehouse:
         for name, values in expected.items():
             assert found[name].type == pa.float64()
             np.testing.assert_allclose(found[name], values, rtol=1e-12, atol=1e-9, err_msg=name)
-        predicted = np.array(model.classes)[decide(model, scores.probabilities, pipeline.decision)]
+        costs = row_costs(pipeline.decision, rows)
+        decided = decide(model, scores.probabilities, pipeline.decision, costs)
+        predicted = np.array(model.classes)[decided]
         # A row without evidence is an exact tie at balanced rates, which rounding settles.
         balanced = np.sort(scores.probabilities * model.decision_weights)
         clear = ~np.isclose(balanced[:, -1], balanced[:, -2], rtol=1e-9, atol=0)

@@ -21,7 +21,9 @@ from tests.core.tables import mixed, table_of
 X, y = mixed(1200)
 
 
-@parametrize_with_checks([NaiveBayes(), NaiveBayes("textbook"), NaiveBayes("multinomial")])
+@parametrize_with_checks(
+    [NaiveBayes(), NaiveBayes("textbook"), NaiveBayes("multinomial"), NaiveBayes("scorecard")]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -147,7 +149,7 @@ def test_a_decision_rule_moves_the_prediction():
         ({"priors": [0.5, 0.6]}, "add up to 1"),
         ({"priors": {0: 1}}, "lacks the class '1'"),
         ({"balance": "smote"}, "oversample"),
-        ({"decision": {"threshold": 0.5, "top_k": 3}}, "one of"),
+        ({"decision": {"threshold": 0.5, "top_k": 3}}, "threshold alone"),
     ],
 )
 def test_a_wrong_parameter_is_explained(settings, message):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from nbpipeline.core import transforms
 from nbpipeline.core.learners import textbook
 from nbpipeline.core.learners.default import learner as default
+from nbpipeline.core.learners.scorecard import learner as scorecard
 from nbpipeline.core.learners.training import Training
 from nbpipeline.core.model import Model
 from nbpipeline.core.settings import Recipe
@@ -15,7 +16,10 @@ from nbpipeline.core.transforms.normality import MOST_VALUES, amounts
 from nbpipeline.errors import DataError
 
 # Every other method is a family, which is the textbook learner with one likelihood throughout.
-LEARNERS: dict[str, Callable[[Training], Model]] = {"default": default.learn}
+LEARNERS: dict[str, Callable[[Training], Model]] = {
+    "default": default.learn,
+    "scorecard": scorecard.learn,
+}
 
 
 def train(summary: Summary, recipe: Recipe) -> Model:

@@ -13,6 +13,7 @@ from pydantic import Field
 from nbpipeline.core.model.decision import decide
 from nbpipeline.core.model.odds import Odds, softmax
 from nbpipeline.core.model.reasons import column_phrases, top_reasons
+from nbpipeline.core.model.scorecard import Scorecard
 from nbpipeline.core.model.terms import CurveTerm, TableTerm, WordsTerm
 from nbpipeline.core.model.terms.axes import EncodedRows, OddValue
 from nbpipeline.core.model.terms.base import Stored, Term, contrast
@@ -70,6 +71,8 @@ class Model(Result):
     decision_weights: Stored
     terms: tuple[Annotated[AnyTerm, Field(discriminator="kind")], ...]
     wording: dict[str, Wording] = Field(default_factory=dict)
+    # The same terms as whole points, if the scorecard method fitted them.
+    scorecard: Scorecard | None = None
 
     @cached_property
     def active_terms(self) -> tuple[AnyTerm, ...]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from nbpipeline.config.pipeline import EXPECTED_SAVING, Pipeline
+from nbpipeline.config.pipeline import EXPECTED_SAVING, POINTS, Pipeline
 from nbpipeline.core.model import Model
 from nbpipeline.core.model.terms.axes import Levels
 from nbpipeline.core.model.terms.table import TableTerm
@@ -38,6 +38,7 @@ def export_sql(model: Model, pipeline: Pipeline, dialect: str, table: str) -> st
         "probability": probability,
         **_class_probabilities(layers, model, pipeline.classes or model.classes, scores),
         "log_odds": log_odds,
+        **_points(model, log_odds),
         **({EXPECTED_SAVING: merit} if decision.ranks_by_saving else {}),
         **inputs.carried,
     }
@@ -145,6 +146,14 @@ def _class_probabilities(
     return {
         f"probability_{label}": f"{shares.get(label, 0)} / {sum_of_shares}" for label in classes
     }
+
+
+def _points(model: Model, log_odds: str) -> dict[str, str]:
+    if model.scorecard is None:
+        return {}
+    scale = model.scorecard.scale
+    points = f"{number(scale.even_points)} - {number(scale.factor)} * ({log_odds})"
+    return {POINTS: f"CAST(round({points}) AS BIGINT)"}
 
 
 def _expected_saving(decision: Decision, probability: str, costs: Mapping[str, str]) -> str:

@@ -1,0 +1,1 @@
+"""The scorecard learner: a few bins for each column, and whole points for each bin."""
