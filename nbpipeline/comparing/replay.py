@@ -78,7 +78,7 @@ class Predictions:
             ROW: rows[ROW],
             KEY: rows[KEY],
             LABEL: self._codes(rows[LABEL] if LABEL in names else pa.nulls(count)),
-            WEIGHT: rows[WEIGHT] if WEIGHT in names else np.ones(count),
+            WEIGHT: rows[WEIGHT].fill_null(1.0) if WEIGHT in names else np.ones(count),
             PROBABILITIES: pa.FixedSizeListArray.from_arrays(
                 probabilities.ravel(), len(self.classes)
             ),
@@ -101,7 +101,7 @@ def replay(
     """Each day as a backfill would score it, with its labels as they are known by now."""
     job = Backfill(file, days, now=now, overwrite=True, store=store)
     job.read_ahead()
-    found, labelled = Predictions(job.space.pipeline), job.mature_days()
+    found, labelled = Predictions(job.space.pipeline), job.outcomes()
     for day in days:
         try:
             _add_day(found, job, labelled, day)

@@ -35,7 +35,10 @@ def _reader_of(store: Store, pipeline: Pipeline) -> Pipeline | None:
 
 
 def _same_sources(first: Pipeline, second: Pipeline) -> bool:
+    """A table of events that only one of them has is no obstacle: it is read, or left alone."""
+    shared = first.events.keys() & second.events.keys()
+    events = [(first.events[name], second.events[name]) for name in shared]
     return all(
         (one and data_of(first, one)) == (two and data_of(second, two))
-        for one, two in ((first.source, second.source), (first.labels, second.labels))
+        for one, two in ((first.source, second.source), (first.labels, second.labels), *events)
     )

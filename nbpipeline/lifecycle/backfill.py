@@ -7,6 +7,7 @@ from typing import Literal
 
 from nbpipeline.config import Pipeline
 from nbpipeline.config.calendar import days_from
+from nbpipeline.days.due import row_days_of
 from nbpipeline.days.feeds import Feed
 from nbpipeline.days.intake import Intake
 from nbpipeline.days.quality import assess
@@ -96,6 +97,21 @@ class Backfill:
     def mature_days(self) -> Ingested:
         """The rows and the newest labels of those days whose labels are final by now."""
         return self._read(self._mature, [])
+
+    def outcomes(self) -> Ingested:
+        """As `mature_days`, but with `label_due` for the days on which these days' rows fall due.
+
+        Due days after the source's last are left out, as it may show only their early outcomes.
+        """
+        space, calendar = self.space, self.space.pipeline.calendar
+        if not space.pipeline.label_due:
+            return self.mature_days()
+        final = calendar.last_mature(calendar.last_ended(self._request.now))
+        later, scored = days_from(min(self.days), final), set(self.days)
+        found = self._read([day for day in later if scored & {*row_days_of(space, day)}], [])
+        newest = max(space.rows.with_data(space.rows.paths), default=date.min)
+        labels = {day: path for day, path in found.labels.items() if day <= newest}
+        return found.model_copy(update={"labels": labels})
 
     def model_for(self, day: date) -> str:
         """Trains the model that a replay of the day would score with, and publishes nothing."""

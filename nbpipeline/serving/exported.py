@@ -34,6 +34,8 @@ class ExportedModel(Result):
     settings: dict[str, Any]
     spelling: Spelling
     closes_cases: bool
+    # The caller supplies those that the model reads.
+    history_columns: tuple[str, ...]
     # The row expectations that only Great Expectations can run, and that are therefore left out.
     skipped_checks: tuple[str, ...]
     model: Model
@@ -55,6 +57,7 @@ class ExportedModel(Result):
             settings=settings | {"derive": _derive(served), "source": source | {"path": ""}},
             spelling=served.spelling,
             closes_cases=served.closes_cases,
+            history_columns=served.history_columns,
             skipped_checks=tuple(
                 f"{one.type} on {', '.join(sorted(one.columns))}" for one in skipped
             ),
@@ -86,7 +89,14 @@ class ExportedModel(Result):
     def served(self, file: Path) -> ServedVersion:
         pipeline = ResolvedPipeline.model_validate(self.settings).located_at(file)
         scorer = Scorer(pipeline, self.model, self.version)
-        return ServedVersion(scorer, self.spelling, self.closes_cases, self.skipped_checks)
+        return ServedVersion(
+            scorer,
+            self.spelling,
+            self.closes_cases,
+            self.history_columns,
+            None,
+            self.skipped_checks,
+        )
 
 
 def _derive(served: ServedVersion) -> dict[str, str]:

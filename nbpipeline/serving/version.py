@@ -1,6 +1,6 @@
 """One model version at work on rows in memory. It never changes, so threads can share it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from nbpipeline.scoring.tables import TableScoring
 from nbpipeline.serving.frames import GivenRows
 from nbpipeline.serving.row import RowScorer
 from nbpipeline.sources.columns import FILTERED, ID
-from nbpipeline.sources.conversion import ColumnRoles, typed_rows
+from nbpipeline.sources.conversion import ColumnRoles, HistorySource, history_keys, typed_rows
 from nbpipeline.sources.rows import Rows, StoredConventions
 from nbpipeline.sources.scope import Scope, stored_in
 
@@ -33,11 +33,14 @@ class ServedVersion:
     """`spelling` is how the pipeline's source writes numbers and dates that come as text.
 
     `closes_cases` says whether a row with a label gets no place in a top-k decision.
+    `history` computes the `history_columns` that rows come without. An exported model has none.
     """
 
     scorer: Scorer
     spelling: Spelling
     closes_cases: bool
+    history_columns: tuple[str, ...] = ()
+    history: HistorySource | None = None
     skipped_checks: tuple[str, ...] = ()
 
     def score(self, given: GivenRows, tolerance: float | None) -> pa.Table:
@@ -76,11 +79,10 @@ class ServedVersion:
         found = self.scorer.model.explain(rows, base, by)
         return pa.table([found.prior, *found.contributions.T], ["prior", *found.names])
 
-    def roles(self, names: list[str]) -> ColumnRoles:
+    def roles(self, names: Sequence[str]) -> ColumnRoles:
         """What each of these columns is to the model. One that is needed and absent is an error."""
-        pipeline = self.scorer.pipeline
-        scope = Scope(Names(names, NAME), pipeline.derive)
-        return ColumnRoles.on_request(pipeline, scope, closes_cases=self.closes_cases)
+        scope = self._scope(names)
+        return ColumnRoles.on_request(self.scorer.pipeline, scope, closes_cases=self.closes_cases)
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -88,13 +90,39 @@ class ServedVersion:
         return (*self.scorer.pipeline.source.missing, *self.spelling.missing)
 
     def typed(self, given: GivenRows, roles: ColumnRoles) -> pa.Table:
-        needed = list(dict.fromkeys(name for one in roles.columns for name in stored_in(one)))
-        pipeline, spelling = self.scorer.pipeline, self._spelling_of(needed)
+        pipeline, columns = self.scorer.pipeline, roles.columns
+        lacking = self._lacking(given.names, roles)
+        if lacking and not self.history:
+            raise DataError(
+                f"{NAME} lacks the history columns {', '.join(lacking)}. An exported model has no "
+                "events to compute them from, so give them with each row."
+            )
+        scope = self._scope(given.names) if lacking else None
+        columns += history_keys(pipeline, scope) if scope else []
+        stored = dict.fromkeys(name for column in columns for name in stored_in(column))
+        names = [name for name in stored if name not in lacking]
+        spelling = self._spelling_of(names)
         conventions = StoredConventions(NAME, pipeline.source, pipeline.timezone, spelling)
-        return typed_rows(Rows(conventions, given.batch(needed)), roles, pipeline.classes)
+        rows = Rows(conventions, given.batch(names))
+        if scope and self.history:
+            empty = pa.table({name: pa.nulls(0) for name in lacking})
+            rows = rows.with_columns(
+                self.history(rows, scope).select(lacking) if len(rows) else empty
+            )
+        return typed_rows(rows, roles, pipeline.classes)
 
     def _typed(self, given: GivenRows) -> pa.Table:
-        return self.typed(given, self.roles(list(given.names)))
+        return self.typed(given, self.roles(given.names))
+
+    def _scope(self, names: Sequence[str]) -> Scope:
+        have = set(map(loose, names)) if self.history_columns else ()
+        computed = [name for name in self.history_columns if loose(name) not in have]
+        return Scope(Names([*names, *computed], NAME), self.scorer.pipeline.derive)
+
+    def _lacking(self, names: Sequence[str], roles: ColumnRoles) -> list[str]:
+        """The history columns that these roles read, and that are not among the names."""
+        read = {name for column in roles.columns for name in stored_in(column)}
+        return [name for name in self.history_columns if name in read and name not in names]
 
     @cached_property
     def _row_scorers(self) -> Callable[[tuple[Any, ...]], RowScorer | None]:
@@ -104,7 +132,8 @@ class ServedVersion:
         @lru_cache(maxsize=16)
         def for_keys(keys: tuple[Any, ...]) -> RowScorer | None:
             named = all(isinstance(key, str) for key in keys)
-            return RowScorer(self, model, keys) if model and named else None
+            whole = named and not self._lacking(keys, self.roles(keys))
+            return RowScorer(self, model, keys) if model and whole else None
 
         return for_keys
 

@@ -143,6 +143,12 @@ def history_inputs(
     return [name for name in dict.fromkeys(names) if loose(name) != loose(but)]
 
 
+def history_keys(pipeline: Pipeline, scope: Scope) -> list[Column]:
+    """The columns of a table by which its rows' history is looked up."""
+    names = filter(None, (*history_inputs(pipeline.history.values()), pipeline.time))
+    return [scope.column(name, "a key") for name in names if scope.has(name)]
+
+
 def kept_for_later(pipeline: Pipeline) -> dict[str, str]:
     """The columns that are stored with the rows for history and `label_due`, each with its role."""
     own = history_inputs(pipeline.own_aggregates, own_events=True, but=pipeline.target)
@@ -175,8 +181,7 @@ def typed_batches(
     pipeline, scope, columns = table.pipeline, table.scope, roles.columns
     lacking = [name for name in table.computed if name in pipeline.history] if history else []
     if lacking:
-        names = filter(None, (*history_inputs(pipeline.history.values()), pipeline.time))
-        columns += [scope.column(name, "a key") for name in names if scope.has(name)]
+        columns += history_keys(pipeline, scope)
     for rows in raw_rows(table, columns, roles.repetitive):
         if history and lacking:
             rows = rows.with_columns(history(rows, scope).select(lacking))

@@ -9,6 +9,8 @@ from sklearn import metrics
 
 from nbpipeline.comparing.files import compare_files
 from nbpipeline.config import load_pipeline
+from tests.days.events import LAPSE, lapse_project
+from tests.days.test_due import as_known_on, bookings
 from tests.pipelines import NOW, Project, command, day, payments
 
 WEAK = {"age": "number", "channel": "category"}
@@ -127,6 +129,42 @@ def test_rows_that_only_one_file_scores_are_counted(live):
     dropped = (live.frame["age"][4 * 300 :] < 40).sum()
     assert found.rows == 8 * 300 - dropped
     assert f"{dropped:,} rows are left out, because only fraud.yaml scores them." in found.notes
+
+
+@pytest.mark.parametrize("name", ["fraud", "trial"])
+def test_a_new_history_column_is_tried_on_stored_events(tmp_path, name):
+    spent = {"spent": LAPSE["history"]["spent"]}
+    project = lapse_project(tmp_path, history=spent)
+    project.run(20)
+    before = project.files()
+    long_run = {"ever": {"value": "count(*)", "from": "orders", "by": "customer"}}
+    found = compared(project, copy_of(project, name=name, history=spent | long_run), 12, 20)
+    assert found.differences[0].difference > 0
+    assert 0 < found.labelled_rows < found.rows
+    assert project.files() == before
+    project.backfill([14])
+    scores = project.scores(14)
+    later = project.orders[project.orders["at"].dt.date.between(day(15), day(17))]
+    lapsed = ~scores["customer"].astype(int).isin(later["customer"])
+    figures = next(one for one in found.days if one.day == day(14))
+    assert figures.log_loss[1] == pytest.approx(metrics.log_loss(lapsed, scores["probability"]))
+
+
+@pytest.mark.parametrize("id", ["payment", None])
+def test_rows_count_on_their_own_day_once_they_have_fallen_due(tmp_path, id):
+    frame = bookings()
+    project = Project(tmp_path, as_known_on(frame, 16), id=id, label_due="arrival")
+    found = compared(project, copy_of(project, reasons=1), 12, 14)
+    scored = frame[frame["paid_on"].between(day(12), day(14))]
+    assert (found.rows, found.labelled_rows) == (len(scored), (scored["arrival"] <= day(16)).sum())
+    project.backfill(range(12, 15))
+    scored = scored.assign(
+        p=pd.concat(map(project.scores, range(12, 15)))["probability"].to_numpy()
+    )
+    due = scored[scored["arrival"] <= day(16)]
+    assert found.differences[2].baseline == pytest.approx(
+        metrics.log_loss(due["fraud"] == "yes", due["p"])
+    )
 
 
 def test_rows_without_an_id_and_three_classes(tmp_path):
