@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import estimators, pipelines
+from benchmarks import estimators, pipelines, serving
 
 PARTS = {
     "estimators": lambda folder: estimators.rows(),
@@ -12,6 +12,7 @@ PARTS = {
     "nights": pipelines.nights,
     "backfills": pipelines.backfills,
     "flights": pipelines.flights,
+    "serving": serving.one_row,
 }
 
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from nbpipeline.checks.direct import DirectExpectation
 from nbpipeline.checks.rules import rules_on_request
 from nbpipeline.config.extras import CARRIED, COST
-from nbpipeline.config.pipeline import EXPECTED_SAVING, REASON_DATA
+from nbpipeline.config.pipeline import EXPECTED_SAVING, POINTS, REASON_DATA
 from nbpipeline.core.model.decision import decide, expected_saving
 from nbpipeline.core.model.row import RowModel, Value
 from nbpipeline.core.model.terms import Levels
@@ -153,6 +153,8 @@ class RowScorer:
             "model": scorer.version,
             **dict(zip(REASON_DATA, data, strict=True)),
         }
+        if card := scorer.model.scorecard:
+            scores[POINTS] = card.points(odds.log).tolist()[0]
         if decision.ranks_by_saving:
             saving = float(expected_saving(odds.probability, decision, costs)[0])
             scores[EXPECTED_SAVING] = None if math.isnan(saving) else saving

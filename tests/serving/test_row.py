@@ -30,6 +30,7 @@ SETTINGS = {
         "decision": {"threshold": 0.4},
     },
     "textbook": {"model": {"method": "textbook", "joint": [["channel", "shop"]]}, "id": None},
+    "scorecard": {"model": {"method": "scorecard"}},
     "three classes": {"target": "outcome", "positive": None, "reasons": 5},
     "derived": {
         "derive": {"per_year": "amount / age", "key": "payment || '!'"},
