@@ -12,4 +12,6 @@ RUN useradd --uid 50000 --create-home airflow \
 
 USER 50000
 WORKDIR /opt/airflow
+# The compiled math is kept in this user's home, so the first night need not wait for it.
+RUN python -m nbpipeline.warmup
 CMD ["airflow", "version"]

@@ -41,4 +41,5 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt \
 		-e ".[celery,dev,postgres,s3,sftp]"
+	$(BIN)/python -m nbpipeline.warmup
 	touch $@

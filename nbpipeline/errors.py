@@ -33,7 +33,11 @@ class DamagedFileError(StoreError):
 
     def __init__(self, path: str, location: str, remedy: str) -> None:
         super().__init__(f"The stored file {location} is damaged or missing. {remedy}.")
-        self.path = path
+        self.path, self._given = path, (path, location, remedy)
+
+    def __reduce__(self) -> tuple[type, tuple[str, ...]]:
+        """A worker process hands its error over by pickling it."""
+        return type(self), self._given
 
 
 class PassingError(PipelineError):

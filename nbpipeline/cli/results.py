@@ -99,7 +99,7 @@ def show_backfill(replayed: Sequence["Replayed"], qualities: Sequence[DayQuality
     rows = [_period(name, [one.quality for one in group]) for name, group in periods]
     say("\nQuality against the labels (means of the days, weighted by their rows)", "bold")
     table(
-        ("", "Rows", "ROC AUC", "Log loss", "Base log loss", "Predicted", "Actual"),
+        ("", "Rows", "ROC AUC", "Avg prec.", "Log loss", "Base loss", "Predicted", "Actual"),
         [*rows, _period("All", [one.quality for one in qualities])],
     )
     if seen := sum(one.in_sample for one in qualities):
@@ -115,7 +115,8 @@ def _period(name: str, days: Sequence[Quality]) -> list[str]:
     return [
         name,
         f"{sum(day.rows for day in days):,.0f}",
-        *(figure(mean(measure)) for measure in ("auc", "log_loss", "base_log_loss")),
+        *(figure(mean(measure)) for measure in ("auc", "average_precision")),
+        *(figure(mean(measure)) for measure in ("log_loss", "base_log_loss")),
         *(figure(mean(measure), ".1%") for measure in ("predicted_rate", "actual_rate")),
     ]
 

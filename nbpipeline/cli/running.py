@@ -89,10 +89,15 @@ def backfill(
     overwrite: Overwrite = False,
     dry_run: DryRun = False,
     airflow: Annotated[bool, typer.Option("--airflow", help="Submit it to Airflow.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="The most processes to use. Default: one a core.")
+    ] = None,
 ) -> None:
     """Score past days, each with the model that could have been trained then."""
+    from contextlib import closing
     from itertools import groupby
 
+    import pyarrow as pa
     from rich.progress import track
 
     from nbpipeline.cli.results import show_backfill
@@ -118,7 +123,8 @@ def backfill(
     with errors.status("Reading the source"):
         job.read_ahead()
     quiet = not errors.is_terminal
-    replayed = list(track(job.replay(), pipeline.name, len(days), console=errors, disable=quiet))
+    with closing(job.replay(jobs or pa.cpu_count())) as replaying:
+        replayed = list(track(replaying, pipeline.name, len(days), console=errors, disable=quiet))
     show_backfill(replayed, job.quality())
     labelled("Scores", near(store.location("scores")))
     if any(day.outcome == "failed" for day in replayed):

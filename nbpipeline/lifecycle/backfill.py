@@ -1,24 +1,36 @@
-"""Replaying past days in one process."""
+"""Replaying past days, on as many cores as there is work for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import partial
+from math import inf
 from typing import Literal
 
 from nbpipeline.config import Pipeline
 from nbpipeline.config.calendar import days_from
+from nbpipeline.core.numeric.parallel import one_blas_thread
 from nbpipeline.days.due import row_days_of
 from nbpipeline.days.feeds import Feed
 from nbpipeline.days.intake import Intake
+from nbpipeline.days.labelled import LabelledDay
 from nbpipeline.days.quality import assess
 from nbpipeline.days.workspace import Workspace
-from nbpipeline.errors import ConfigError, DataError, NoModelError, NoRowsError
+from nbpipeline.errors import ConfigError, DataError, NoModelError, NoRowsError, PipelineError
 from nbpipeline.lifecycle.running import start
+from nbpipeline.lifecycle.workers import workers
 from nbpipeline.stages.validate import validate
 from nbpipeline.store import Store, history, models
-from nbpipeline.store.records import DayQuality, Ingested
+from nbpipeline.store.records import DayQuality, Ingested, Revision
 
 LONGEST = 36_500
+# A worker takes seconds to start, so it is worth having only for this many days.
+_DAYS_A_WORKER = 16
+# Neighbouring days share most of their window, so a worker takes several in a row.
+_DAYS_A_TASK = 8
+# A larger day keeps the cores busy by itself, and several at once would need too much memory.
+_MOST_ROWS_A_DAY = 250_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,10 @@ class Backfill:
         store: Store | None = None,
     ) -> None:
         self.days = days
+        self._again = partial(
+            Backfill, pipeline, days, now=now, version=version, overwrite=overwrite
+        )
+        self._ahead = Ingested(rows={}, labels={})
         self._run = start(
             pipeline, max(days), now=now, backfill=True, overwrite=overwrite, store=store
         )
@@ -85,10 +101,20 @@ class Backfill:
         if not self._request.version:
             first = min([*space.window(min(self.days)), *self.days])
             labelled.update(days_from(first, space.pipeline.calendar.last_mature(last)))
-        self._read(sorted(labelled), self.days)
+        self._ahead = self._read(sorted(labelled), self.days)
 
-    def replay(self) -> Iterator[Replayed]:
-        return map(self._replay, self.days)
+    def replay(self, jobs: int = 1) -> Generator[Replayed, None, None]:
+        """Up to `jobs` processes share the days. No day's scores depend on which one does it."""
+        days = self.store.read_many(list(self._ahead.rows.values()), Revision)
+        count = min(jobs, len(self.days) // _DAYS_A_WORKER)
+        if count < 2 or max((day.read for day in days), default=inf) > _MOST_ROWS_A_DAY:
+            yield from map(self._replay, self.days)
+            return
+        labelled = [] if self._request.version else list(self._ahead.labels)
+        with workers(count, partial(_prepare, self._again, self.space.absent)) as pool:
+            # Every window needs these summaries, so they are made first, and each only once.
+            list(pool.map(_summarise, labelled, chunksize=_DAYS_A_TASK))
+            yield from pool.map(_replay, self.days, chunksize=_DAYS_A_TASK)
 
     def quality(self) -> list[DayQuality]:
         """How the scores did, on those of the days whose labels are mature by now."""
@@ -135,6 +161,13 @@ class Backfill:
         window = validate(space, replace(self._request, scores=False), ingested).window
         return [quality for day in window if (quality := assess(space, ingested, day))]
 
+    def _summarise(self, day: date) -> None:
+        space = self.space
+        ingested = Ingested(rows=space.rows.with_data([day]), labels=space.labels.with_data([day]))
+        # The replay meets the same fault again, and then mends or reports it.
+        with suppress(PipelineError), one_blas_thread():
+            LabelledDay.ingested(space, ingested, day).summarised()
+
     def _replay(self, day: date) -> Replayed:
         before = history.publication(self.store, day)
         delivered = self.store.files.size(history.scores_path(day))
@@ -150,3 +183,23 @@ class Backfill:
         if scored.outcome != "no model" and history.publication(self.store, day) == before:
             return Replayed(day, "unchanged", "The same scores were already published.")
         return Replayed(day, scored.outcome, scored.reason)
+
+
+# In a worker process, the backfill that it helps with.
+_own: Backfill
+
+
+def _prepare(
+    backfill: Callable[[], Backfill], absent: dict[tuple[str, date], DataError | None]
+) -> None:
+    global _own
+    _own = backfill()
+    _own.space.absent.update(absent)
+
+
+def _summarise(day: date) -> None:
+    _own._summarise(day)
+
+
+def _replay(day: date) -> Replayed:
+    return _own._replay(day)

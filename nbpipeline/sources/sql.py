@@ -1,6 +1,7 @@
 """SQL expressions over one row, run by a DuckDB that can reach no file and no network."""
 
 import json
+import os
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -89,9 +90,9 @@ def parse(expression: str, key: str) -> Node:
 
 
 def connection(zone: str) -> duckdb.DuckDBPyConnection:
-    """This thread's locked-down database, in that time zone."""
+    """This thread's connection to the locked-down database, in that time zone."""
     if getattr(_connections, "zone", None) != zone:
-        _connection().execute("SET TimeZone = ?", [zone]).fetchall()
+        _connection().execute("SET SESSION TimeZone = ?", [zone]).fetchall()
         _connections.zone = zone
     return _connection()
 
@@ -122,9 +123,15 @@ def columns_in_window(windowed: str, written: str, key: str) -> tuple[str, ...]:
 
 def _connection() -> duckdb.DuckDBPyConnection:
     if not hasattr(_connections, "own"):
-        _connections.own = duckdb.connect(config=_LOCKED_DOWN)
+        _connections.own = _database(os.getpid()).cursor()
     connection: duckdb.DuckDBPyConnection = _connections.own
     return connection
+
+
+@cache
+def _database(process: int) -> duckdb.DuckDBPyConnection:
+    """Opening a database takes many milliseconds, so a process's threads share one."""
+    return duckdb.connect(config=_LOCKED_DOWN)
 
 
 def first_line(error: Exception) -> str:

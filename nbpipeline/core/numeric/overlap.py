@@ -1,7 +1,7 @@
 """Working on the next batches while the caller handles this one."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,6 +14,9 @@ _IN_FLIGHT = 2
 
 def overlapped(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     """`map`, in order and in bounded memory."""
+    if isinstance(items, Sized) and len(items) == 1:
+        yield from map(work, items)
+        return
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
         pending: deque[Future[B]] = deque()
         for item in items:

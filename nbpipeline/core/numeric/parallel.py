@@ -4,6 +4,7 @@ Kernels release the GIL and run on ordinary threads. OpenMP is avoided on purpos
 it hangs the processes that Airflow forks.
 """
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ import pyarrow as pa
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 BLOCK_ROWS = 65_536
+
+_log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -33,6 +36,7 @@ class _Kernel:
     def _compiled(self) -> Any:
         import numba
 
+        _announce_compiling()
         compiled = numba.njit(
             self._function, nogil=True, error_model="numpy", fastmath=self._liberties
         )
@@ -45,6 +49,26 @@ class _Kernel:
     def _numba_type_(self) -> Any:
         """Numba reads this when one kernel calls another."""
         return self._compiled._numba_type_
+
+
+@cache
+def _announce_compiling() -> None:
+    """Compiled code is kept on disk, so only the first run after an install has this wait."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, started: Any) -> None:
+            ours = started.data["dispatcher"].py_func.__module__.startswith("nbpipeline.")
+            if ours and not self.said:
+                self.said = True
+                _log.warning("Compiling nbpipeline's math for this machine. Later runs skip this.")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
 
 
 def kernel(function: Function) -> Function:

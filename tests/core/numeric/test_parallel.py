@@ -82,3 +82,20 @@ def test_kernels_load_numba_late_and_work_with_nowhere_to_cache(tmp_path):
     code = "import sys, doubling; print('numba' in sys.modules, doubling.double(21))"
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert run(code, tmp_path, **nowhere) == "False 42"
+
+
+def test_only_the_first_process_says_that_it_compiles(tmp_path):
+    script = "import numpy as np; from nbpipeline.core.numeric.hash_index import _slot\n"
+    script += "_slot(np.full(2, -1), np.zeros(1, np.uint64), np.uint64(1))"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    said = [
+        subprocess.run(
+            [sys.executable, "-c", script],
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stderr.count("Compiling nbpipeline's math")
+        for _ in range(2)
+    ]
+    assert said == [1, 0]
