@@ -129,6 +129,11 @@ class Store:
     def put(self, day: date, data: bytes, suffix: str = "parquet") -> str:
         """Keeps the bytes among the day's files, and returns their path."""
         self._mark()
+        if suffix == "json":
+            # A model's tables take megabytes as text, and a fifth of that when compressed.
+            import pyarrow as pa
+
+            data, suffix = pa.compress(data, "zstd", asbytes=True), "zst"
         path = f"data/{day}/{checksum(data)}.{suffix}"
         if self.files.size(path) != len(data):
             self.files.replace(path, data)
@@ -151,6 +156,10 @@ class Store:
             raise self.damaged(path) from None
         if checksum(data) != Path(path).stem:
             raise self.damaged(path)
+        if path.endswith(".zst"):
+            import pyarrow as pa
+
+            data = pa.input_stream(pa.py_buffer(data), compression="zstd").read()
         return data
 
     def load(self, path: str, parse: Callable[[bytes], T]) -> T:
