@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -15,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.peers.with_lightgbm import boost_and_score
 from benchmarks.peers.with_sklearn import fit_and_score
 from benchmarks.reference import reference_table
 from benchmarks.timing import Row, median_seconds
@@ -104,6 +106,8 @@ def jvm_peer(script: str, data: Path, folder: Path) -> float:
 def whole_runs(folder: Path) -> Iterator[Row]:
     small = cold("run", snapshot(folder, 2), folder=folder)
     data, work = folder / "rows2.parquet", "cold `run`, 2 million rows"
+    script = measure([sys.executable, PEERS / "with_lightgbm.py", data, folder / "out.parquet"])
+    yield Row(work, small.seconds, "polars and LightGBM", script.seconds, 5)
     yield Row(work, small.seconds, "H2O", jvm_peer("with_h2o.py", data, folder), 2)
     yield Row(work, small.seconds, "Spark ML", jvm_peer("with_spark.py", data, folder), 2)
     recipe = measure([sys.executable, PEERS / "with_sklearn.py", data, folder / "out.parquet"])
@@ -125,13 +129,20 @@ def nights(folder: Path) -> Iterator[Row]:
     yield Row(work, seconds[365], "1.5 × ours with 7 days", 1.5 * seconds[7], 1)
 
 
-def refit(frame: pd.DataFrame, day: date, *, box_cox: bool) -> Callable[[], object]:
-    """What scikit-learn does for a day of a backfill, with all rows already in memory."""
+REFITS = {
+    "default LightGBM refit": boost_and_score,
+    "scikit-learn refit without Box-Cox": partial(fit_and_score, box_cox=False),
+    "scikit-learn refit with Box-Cox": partial(fit_and_score, box_cox=True),
+}
+
+
+def refit(frame: pd.DataFrame, day: date, peer: str) -> Callable[[], object]:
+    """What a peer does for a day of a backfill, with all rows already in memory."""
     first, scored = pd.Timestamp(day - timedelta(days=60)), pd.Timestamp(day)
 
     def work() -> object:
         train = frame[(frame["day"] >= first) & (frame["day"] < scored) & frame["target"].notna()]
-        return fit_and_score(train, frame[frame["day"] == scored], box_cox=box_cox)
+        return REFITS[peer](train, frame[frame["day"] == scored])
 
     return work
 
@@ -154,9 +165,8 @@ def backfills(folder: Path) -> Iterator[Row]:
     )
     days = (reference_table(20_000, n).assign(day=pd.Timestamp(nth_day(n))) for n in range(61))
     frame, work = pd.concat(days), "backfill, 20,000 rows a day, 60-day window, per day"
-    for box_cox, target in ((False, 2), (True, 50)):
-        peer = f"scikit-learn refit {'with' if box_cox else 'without'} Box-Cox"
-        seconds = median_seconds(refit(frame, nth_day(60), box_cox=box_cox))
+    for peer, target in zip(REFITS, (3, 2, 50), strict=True):
+        seconds = median_seconds(refit(frame, nth_day(60), peer))
         yield Row(work, long.seconds / 120, peer, seconds, target)
     yield Row("that backfill, 120 days", long.seconds, "2 × ours on 60 days", 2 * short.seconds, 1)
 
@@ -175,7 +185,8 @@ def flights(folder: Path) -> Iterator[Row]:
     ):
         frame[name] = values.astype("category")
     days = pd.date_range("2013-01-03", "2013-12-31", freq="7D").date
-    for box_cox in (True, False):
-        peer = f"scikit-learn refit {'with' if box_cox else 'without'} Box-Cox"
-        seconds = median(median_seconds(refit(frame, day, box_cox=box_cox), 1) for day in days)
-        yield Row("backfill of the flights year, per day", year.seconds / 365, peer, seconds, 1)
+    for peer, target in zip(REFITS, (3, 1, 1), strict=True):
+        seconds = median(median_seconds(refit(frame, day, peer), 1) for day in days)
+        yield Row(
+            "backfill of the flights year, per day", year.seconds / 365, peer, seconds, target
+        )

@@ -15,7 +15,7 @@ from nbpipeline.config.source import Source
 from nbpipeline.core.results import Result
 from nbpipeline.days.checked import lacking, lacking_extras, typed_part
 from nbpipeline.days.due import by_due_day, row_days_of
-from nbpipeline.days.generated import ActiveRows, Outcomes
+from nbpipeline.days.generated import ActiveRows, OutcomeLabels
 from nbpipeline.days.matching import LabelMatcher
 from nbpipeline.days.parts import DayCells, revision_of, split_by_day, write_parts
 from nbpipeline.days.workspace import Workspace
@@ -46,12 +46,12 @@ class Feed:
     unmatched: dict[date, Unmatched] = field(default_factory=dict)
 
     @cached_property
-    def maker(self) -> ActiveRows | Outcomes | None:
+    def maker(self) -> ActiveRows | OutcomeLabels | None:
         """What makes the days from stored events, if no source holds them."""
         pipeline = self.space.pipeline
         if self.log is self.space.rows:
             return ActiveRows(self.space) if pipeline.source.active else None
-        return Outcomes(self.space, pipeline.outcome) if pipeline.outcome else None
+        return OutcomeLabels(self.space, pipeline.outcome) if pipeline.outcome else None
 
     @classmethod
     def of_rows(

@@ -56,7 +56,7 @@ class ActiveRows:
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class OutcomeLabels:
     """Each stored row's label, from the events after it.
 
     A row with a time of day has the events after that time, and a row made for day D has those of

@@ -52,7 +52,9 @@ def write_pipeline(folder, name, rows, **keys):
         "schedule": None,
     }
     file = folder / f"{name}.yaml"
-    file.write_text(yaml.safe_dump({"name": name, **defaults, **keys}))
+    given = {"name": name, **defaults, **keys}
+    written = {key: one for key, one in given.items() if one is not None or key == "schedule"}
+    file.write_text(yaml.safe_dump(written))
     return load_pipeline(file)
 
 

@@ -12,6 +12,7 @@ from nbpipeline.airflow import backfills
 from nbpipeline.errors import PipelineError
 from nbpipeline.store import Store, history, ledger
 from tests.airflow.harness import payments, run_directly, scores, until, write_pipeline
+from tests.days.events import LAPSE, orders
 from tests.pipelines import command
 from tests.services import free_port
 
@@ -69,6 +70,16 @@ def test_a_backfill_beside_a_nightly_run_gives_the_command_lines_scores(
     assert "Skipping registering" not in airflow.runs.log(nightly, "validate")
     links = airflow.client.get(f"{nightly}/taskInstances/fit/links")["extra_links"]
     assert links["Run report"].endswith(f"{nightly.rpartition('/')[2]}/plugin/nbpipeline-run")
+
+
+def test_rows_and_outcomes_from_events_give_the_command_lines_scores(airflow, tmp_path):
+    log, night = orders(days=14), date(2026, 3, 14)
+    keys = LAPSE | {"events": {"orders": {"path": "lapse.parquet", "time": "at", "id": "order"}}}
+    twin = write_pipeline(tmp_path, "lapse", log, **keys)
+    run_directly(twin, night)
+    pipeline = airflow.add("lapse", log, **keys)
+    airflow.runs.finish(airflow.client.trigger("lapse", night))
+    pd.testing.assert_frame_equal(scores(pipeline), scores(twin), check_exact=True)
 
 
 def test_bad_data_is_not_retried_or_scored_and_the_alert_quotes_it_as_text(airflow):

@@ -15,7 +15,7 @@ _BOOLEAN_WORDS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"), ("1"
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellSql:
     dialect: Dialect
     # The pipeline's own words and numbers for a missing value.
     missing: tuple[str, ...]

@@ -70,7 +70,7 @@ class _Columns:
         self, layers: Layers, pipeline: Pipeline, wanted: list[Column], *, whole_row: bool
     ) -> None:
         self._layers = layers
-        self._cells = cells.Cells(layers.dialect, pipeline.source.missing, pipeline.timezone)
+        self._cells = cells.CellSql(layers.dialect, pipeline.source.missing, pipeline.timezone)
         self._types = {loose(name): kind for name, kind in pipeline.source.types.items()}
         stored = dict.fromkeys(name for column in wanted for name in stored_in(column))
         self._known: dict[Column, Typed] = {
