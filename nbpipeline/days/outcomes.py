@@ -28,7 +28,7 @@ from nbpipeline.store.revisions import ROWS
 from nbpipeline.store.tables import published_scores
 
 
-class Outcomes(NamedTuple):
+class MeasuredOutcomes(NamedTuple):
     """The fields of a `DayQuality` that need each row's prediction."""
 
     segments: dict[str, tuple[GroupOutcome, ...]]
@@ -36,19 +36,19 @@ class Outcomes(NamedTuple):
     sampled_ids: tuple[int, ...] = ()
 
 
-def measure_outcomes(day: LabelledDay, published: Publication) -> Outcomes:
+def measure_outcomes(day: LabelledDay, published: Publication) -> MeasuredOutcomes:
     """Of every published score that has a label. A snapshot's are of its held-out rows."""
     space = day.space
     version = models.version(space.store, published.model)
     trained = space.pipeline.as_trained(version.settings)
     if not (trained.segments or trained.decision.costs):
-        return Outcomes({})
+        return MeasuredOutcomes({})
     if version.probe and not trained.dated:
         rows = _held_out(day, trained, models.load_file(space.store, version.probe))
     else:
         rows = _as_published(day, trained, published)
     if rows is None or not len(rows := rows.filter(pc.greater(rows[WEIGHT], 0))):
-        return Outcomes({})
+        return MeasuredOutcomes({})
 
     # Without a positive class, a row's probability is that of its prediction.
     subject = rows["prediction"] if trained.positive is None else trained.positive
@@ -56,7 +56,7 @@ def measure_outcomes(day: LabelledDay, published: Publication) -> Outcomes:
     flagged = np.asarray(pc.is_in(rows["prediction"], pa.array([trained.positive], "string")))
     scored = rows["probability"].to_numpy(), hit, flagged, rows[WEIGHT].to_numpy()
     decision = trained.decision
-    return Outcomes(
+    return MeasuredOutcomes(
         {name: group_outcomes(rows[SEGMENT + name], *scored) for name in trained.segments},
         measure_savings(decision, row_costs(decision, rows), *scored) if decision.costs else None,
         sampled_ids(rows[KEY].to_numpy()) if trained.dated and trained.id else (),

@@ -8,6 +8,7 @@ from nbpipeline.core.diagnostics.segments.counts import pooled
 from nbpipeline.core.diagnostics.segments.failures import GroupFailure, group_failures, id_repeats
 from nbpipeline.core.results import GroupOutcome
 from nbpipeline.report import wording
+from nbpipeline.report.decline import INDEPENDENT_DAYS
 from nbpipeline.store import Store, models
 from nbpipeline.store.records import Alert, DayQuality, Publication
 
@@ -15,6 +16,8 @@ from nbpipeline.store.records import Alert, DayQuality, Publication
 FALSE_ALARM = 0.001
 # The newest labelled day finds a collapse at once, and the newest week one in a small group.
 WEEK = timedelta(days=7)
+# The days of this span show how much each group ordinarily swings.
+USUAL = timedelta(weeks=9)
 NAMED_GROUPS = 3
 
 
@@ -56,18 +59,23 @@ def _failing_segments(
     if not pipeline.segments:
         return None
     matured = pipeline.calendar.last_mature(day)
-    days = [one for one in qualities if matured - WEEK < one.day <= matured and one.segments]
+    known = [one for one in qualities if matured - USUAL < one.day <= matured and one.segments]
+    days = [one for one in known if one.day > matured - WEEK]
     # A snapshot's days hold the same rows, so there is nothing to gain from pooling them.
     spans = [days, days[-1:]] if pipeline.dated and len(days) > 1 else [days[-1:]]
     for span in spans if days else ():
         chance = FALSE_ALARM / (len(spans) * len(pipeline.segments))
-        if failures := _failures(store, pipeline.segments, span, chance):
+        if failures := _failures(store, pipeline.segments, span, known[: -len(span)], chance):
             return Alert(kind="failing segment", message=_message(failures, span))
     return None
 
 
 def _failures(
-    store: Store, columns: Sequence[str], days: Sequence[DayQuality], chance: float
+    store: Store,
+    columns: Sequence[str],
+    days: Sequence[DayQuality],
+    earlier: Sequence[DayQuality],
+    chance: float,
 ) -> list[tuple[str, GroupFailure]]:
     """Each failing group's clearest failure, with its column, the clearest of all first."""
     calibrated = all(models.version(store, model).calibrated for model in {d.model for d in days})
@@ -75,7 +83,14 @@ def _failures(
     found = {}
     for column in columns:
         groups = pooled((day.segments.get(column, ()) for day in days), GroupOutcome.total)
-        failures = group_failures(groups, chance, calibrated=calibrated, repeats=repeats)
+        failures = group_failures(
+            groups,
+            chance,
+            calibrated=calibrated,
+            repeats=repeats,
+            earlier=[day.segments.get(column, ()) for day in earlier],
+            independent_days=max(1, len(days) * INDEPENDENT_DAYS / 7),
+        )
         for failure in sorted(failures, key=lambda failure: failure.z):
             found[column, failure.name] = column, failure
     return sorted(found.values(), key=lambda pair: -pair[1].z)

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from nbpipeline.days import parts
 from nbpipeline.report import health
 from nbpipeline.store import history
+from tests.days.events import lapse_project
+from tests.lifecycle.test_snapshot import run_sharded
 from tests.pipelines import Project, day, payments
 
 BY_AMOUNT = {"costs": {"false_positive": 10, "false_negative": "amount"}, "top_k": 60}
@@ -97,6 +100,35 @@ def test_without_a_positive_class_a_hit_is_a_right_prediction(tmp_path):
     north = quality_of(project, 7).segments["region"][0]
     assert north.hits == right[rows["region"] == "north"].sum()
     assert history.publication(project.store, day(7)).segments["region"][0].flagged is None
+
+
+def test_history_columns_serve_as_segments_costs_and_carried_columns(tmp_path):
+    costs = {"costs": {"false_positive": 10, "false_negative": "spent / 2"}}
+    project = lapse_project(tmp_path, segments="orders", carry="spent", decision=costs)
+    project.run(15)
+    project.run(19)
+    scores, measured = project.scores(15), quality_of(project, 15)
+    saving = scores["probability"] * scores["spent"] / 2 - (1 - scores["probability"]) * 10
+    assert saving.notna().sum() > 50
+    np.testing.assert_allclose(scores["expected_saving"], saving)
+    assert sum(group.rows for group in measured.segments["orders"]) == len(scores)
+    assert measured.savings.rows + measured.savings.unknown_costs == len(scores)
+    assert len(measured.sampled_ids) == 64
+
+
+def test_parts_and_shards_change_no_figure(tmp_path, monkeypatch):
+    def figures(folder, **sharding):
+        settings = {"segments": ["region", "age"], "carry": "region", "decision": BY_AMOUNT}
+        project = Project(tmp_path / folder, with_regions(payments()), **settings, **sharding)
+        project.save(project.frame, row_group_size=125)
+        run_sharded(project, 7)
+        project.run(8)
+        volumes = history.publication(project.store, day(7)).segments
+        return volumes, quality_of(project, 7).savings.saved, project.scores(7)["region"].tolist()
+
+    whole = figures("whole")
+    monkeypatch.setattr(parts, "PART_ROWS", 120)
+    assert figures("cut", shards=2, shard_rows=200) == whole
 
 
 def test_a_column_that_goes_missing_opens_an_alert_and_stops_nothing(tmp_path):

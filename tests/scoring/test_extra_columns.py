@@ -1,6 +1,7 @@
 """Carried columns and costs by row, from the pipeline file to every place that scores reach."""
 
 import sqlite3
+import uuid
 from contextlib import closing
 
 import duckdb
@@ -73,6 +74,22 @@ def test_carried_columns_reach_files_and_the_output_table(project):
     out = project.folder / "new-scores.parquet"
     assert project.command("score", project.folder / "new.parquet", "-o", out).code == 0
     assert pd.read_parquet(out).columns[-2:].tolist() == ["customer", "large"]
+
+
+@pytest.mark.services
+def test_carried_columns_keep_their_types_in_postgresql(project, postgres_url):
+    import sqlalchemy as sa
+
+    table = f"scores_{uuid.uuid4().hex}"
+    project.configure(output={"url": postgres_url, "table": table})
+    project.run(7)
+    project.configure(carry=["customer", "seen_at", "paid_on"], decision=BY_AMOUNT)
+    project.run(8)
+    query = f"SELECT customer, seen_at, paid_on FROM {table} WHERE expected_saving IS NOT NULL"
+    with sa.create_engine(postgres_url, poolclass=sa.NullPool).connect() as connection:
+        stored = connection.exec_driver_sql(f"{query} ORDER BY payment").all()
+    rows = rows_of(project, 8)[["customer", "seen_at", "paid_on"]]
+    assert stored == list(rows.itertuples(index=False))
 
 
 def test_a_days_files_may_disagree_on_a_carried_columns_type(project):

@@ -1,7 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
@@ -113,6 +113,29 @@ def test_scores_that_fail_everywhere_blame_no_group():
     group, probability, hit = sound_day(random, 20_000)
     assert not failing(group, probability / 4, hit)
     assert not failing(group, probability, random.permutation(hit), calibrated=False)
+
+
+def test_a_groups_usual_swing_is_allowed_for_and_a_lasting_failure_is_not():
+    random = np.random.default_rng(8)
+
+    def day(shift):
+        group, probability, _ = sound_day(random, 6000)
+        chance = expit(logit(probability) + shift * (group == 2))
+        return outcomes(group, probability, random.random(len(group)) < chance)
+
+    stormy = day(1.8)
+    histories = {
+        "none": [],
+        "calm": np.zeros(20),
+        "failing since": [0] * 12 + [1.8] * 18,
+        "swinging": random.normal(0, 0.9, 20),
+    }
+    alarms = [
+        name
+        for name, shifts in histories.items()
+        if group_failures(stormy, 0.001, calibrated=True, earlier=list(map(day, shifts)))
+    ]
+    assert alarms == ["none", "calm", "failing since"]
 
 
 def test_the_same_customers_every_day_are_not_new_evidence():

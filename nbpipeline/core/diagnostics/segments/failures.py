@@ -22,14 +22,17 @@ KEPT_SHARE = 0.5
 # The normal approximation needs this many rows of the rarer class, and a smaller fall is trifling.
 FEWEST_AUC_ROWS = 10
 LEAST_AUC_FALL = 0.05
+FEWEST_EARLIER_DAYS = 5
 SAMPLED_IDS = 64
+
+Measure = Literal["AUC", "rate"]
 
 
 class GroupFailure(NamedTuple):
     """The AUC, or the rate of hits, that a group has and that its probabilities promise."""
 
     name: str
-    measure: Literal["AUC", "rate"]
+    measure: Measure
     actual: float
     promised: float
     rows: int
@@ -38,20 +41,33 @@ class GroupFailure(NamedTuple):
 
 
 def group_failures(
-    groups: Sequence[GroupOutcome], false_alarm: float, *, calibrated: bool, repeats: float = 1
+    groups: Sequence[GroupOutcome],
+    false_alarm: float,
+    *,
+    calibrated: bool,
+    repeats: float = 1,
+    earlier: Sequence[Sequence[GroupOutcome]] = (),
+    independent_days: float = 1,
 ) -> list[GroupFailure]:
     """The failing groups of one column. If all are sound, there is one by a `false_alarm` chance.
 
     Rates are judged only for a `calibrated` model. `repeats` is how often the same id is counted.
+    The groups of each `earlier` day show how much a group swings from day to day, and `groups` are
+    the sum of as much as `independent_days` such swings.
     """
     if len(groups) < 2:
         return []
     # Bonferroni's correction, for a rate that is too high, one that is too low, and the AUC.
-    least_z = -NormalDist().inv_cdf(false_alarm / (3 * len(groups))) * math.sqrt(repeats)
+    least_z = -NormalDist().inv_cdf(false_alarm / (3 * len(groups)))
     found = []
     for group in groups:
-        rest = GroupOutcome.total("", [other for other in groups if other is not group])
-        found += [*_ranking(group, rest), *(_rate(group, rest) if calibrated else ())]
+        rest = _rest(groups, group)
+        for failure in (*_ranking(group, rest), *(_rate(group, rest) if calibrated else ())):
+            if failure.z <= least_z:
+                continue
+            swing = _swing(earlier, group.name, failure.measure) / independent_days
+            _, sampling = _shortfall(group, rest, failure.measure)
+            found.append(failure._replace(z=failure.z / math.sqrt(repeats + swing / sampling)))
     return [failure for failure in found if failure.z > least_z]
 
 
@@ -69,6 +85,38 @@ def id_repeats(days: Sequence[Sequence[int]]) -> float:
     limit = min((max(ids) for ids in days if len(ids) == SAMPLED_IDS), default=math.inf)
     _, counts = np.unique([id for ids in days for id in ids if id <= limit], return_counts=True)
     return float(counts @ counts / counts.sum()) if len(counts) else 1.0
+
+
+def _rest(groups: Sequence[GroupOutcome], group: GroupOutcome) -> GroupOutcome:
+    return GroupOutcome.total("", [other for other in groups if other is not group])
+
+
+def _swing(days: Sequence[Sequence[GroupOutcome]], name: str, measure: Measure) -> float:
+    """The variance of a group's shortfall from day to day, beyond that of sampling.
+
+    It comes from the steps between successive days (von Neumann), so that a failure which lasts
+    counts as one step and does not excuse itself.
+    """
+    found = [
+        _shortfall(group, _rest(groups, group), measure)
+        for groups in days
+        for group in groups
+        if group.name == name and (group.auc_rows or measure == "rate")
+    ]
+    if len(found) < FEWEST_EARLIER_DAYS:
+        return 0.0
+    shortfalls, variances = np.transpose(found)
+    sampling = (variances[1:] + variances[:-1]) / 2
+    return max(float(np.average(np.diff(shortfalls) ** 2 / 2 - sampling, weights=1 / sampling)), 0)
+
+
+def _shortfall(group: GroupOutcome, rest: GroupOutcome, measure: Measure) -> tuple[float, float]:
+    """How much further the group is from its promise than the rest, and the sampling variance."""
+    if measure == "AUC":
+        gaps = [one.expected_auc - one.auc for one in (group, rest)]
+        return gaps[0] - gaps[1], 1 / (12 * group.auc_rows)
+    variance = 1 / (group.hits + 0.5) + 1 / (group.size - group.hits + 0.5)
+    return _log_odds_gap(group) - _log_odds_gap(rest), variance
 
 
 def _ranking(group: GroupOutcome, rest: GroupOutcome) -> Iterator[GroupFailure]:

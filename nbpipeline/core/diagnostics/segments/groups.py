@@ -15,14 +15,14 @@ _LISTED_NUMBERS = 12
 _LONGEST_NAME = 80
 
 
-class Groups(NamedTuple):
+class Segmentation(NamedTuple):
     """The groups' names, largest group first, and each row's position among them."""
 
     names: list[str]
     codes: Integers
 
 
-def groups_of(column: pa.ChunkedArray) -> Groups:
+def groups_of(column: pa.ChunkedArray) -> Segmentation:
     """The commonest values get a group each, and all others share the last one."""
     levels, positions = encoded(_names(column).fill_null(MISSING))
     rows = np.bincount(positions, minlength=len(levels))
@@ -32,7 +32,7 @@ def groups_of(column: pa.ChunkedArray) -> Groups:
     places = np.full(len(levels), len(order))
     places[order.to_numpy()] = np.arange(len(order))
     names = levels.take(order).to_pylist() + [OTHER] * (len(levels) > len(order))
-    return Groups(names, places[positions])
+    return Segmentation(names, places[positions])
 
 
 def _names(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -26,7 +26,7 @@ _LONGEST_STEP = 1.5
 _SETTLED = 0.01
 
 
-class BinnedColumn(NamedTuple):
+class AdditiveColumn(NamedTuple):
     # Each row's bin.
     codes: Integers
     centre: Floats
@@ -42,7 +42,7 @@ class AdditiveFit(NamedTuple):
     curvatures: list[Floats]
 
 
-def backfit(columns: Sequence[BinnedColumn], positive: Mask, weights: Floats) -> AdditiveFit:
+def backfit(columns: Sequence[AdditiveColumn], positive: Mask, weights: Floats) -> AdditiveFit:
     """Newton's method, with each round's system solved by a few sweeps over the columns."""
     effects = [np.zeros(len(column.centre)) for column in columns]
     scores = np.zeros(len(weights))
@@ -90,7 +90,7 @@ def best_intercept(scores: Floats, positive: Mask, weights: Floats) -> float:
 class _Step:
     """One column's part in a round, during which the likelihood is taken to be quadratic."""
 
-    def __init__(self, column: BinnedColumn, effects: Floats, curvature: Floats) -> None:
+    def __init__(self, column: AdditiveColumn, effects: Floats, curvature: Floats) -> None:
         self.column, self.effects, self._start = column, effects, effects
         self.curvatures = totals_by(column.codes, curvature, len(effects))
         self._shares = self.curvatures / self.curvatures.sum()

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from nbpipeline.core.learners.scorecard.backfitting import BinnedColumn, backfit, best_intercept
+from nbpipeline.core.learners.scorecard.backfitting import AdditiveColumn, backfit, best_intercept
 from nbpipeline.core.learners.scorecard.card import card_bins
 from nbpipeline.core.learners.scorecard.coarse_classing import merged_effects
 from nbpipeline.core.learners.scorecard.fine_classing import FineColumn, fine_column
@@ -83,7 +83,7 @@ def _check(training: Training) -> None:
             )
 
 
-def _binned(training: Training, column: FineColumn, positive: int) -> BinnedColumn:
+def _binned(training: Training, column: FineColumn, positive: int) -> AdditiveColumn:
     """The sample's rows by bin, with the effects that are expected before the joint fit."""
     holdout, size = training.holdout, len(column.counts)
     direction = training.recipe.features[column.axis.column].monotone
@@ -91,10 +91,10 @@ def _binned(training: Training, column: FineColumn, positive: int) -> BinnedColu
     rising = rising[::-1] if direction == "decreasing" else rising
     # The counts, as one weighted row for each bin and class.
     bins, classes = np.divmod(np.arange(2 * size), 2)
-    counted = BinnedColumn(bins, np.zeros(size), column.basis, rising)
+    counted = AdditiveColumn(bins, np.zeros(size), column.basis, rising)
     alone = backfit([counted], classes == positive, (column.counts / holdout.unit).ravel())
     codes = column.bins[holdout.rows.codes(column.axis)]
-    return BinnedColumn(codes, NAIVE_SHARE * alone.effects[0], column.basis, rising)
+    return AdditiveColumn(codes, NAIVE_SHARE * alone.effects[0], column.basis, rising)
 
 
 def _term(column: FineColumn, evidence: Floats) -> TableTerm:
