@@ -82,7 +82,9 @@ def _show_terms(version: ModelVersion) -> None:
             say(f"{term.name}: {term.note}", "dim")
 
 
-def show_backfill(replayed: Sequence["Replayed"], qualities: Sequence[DayQuality]) -> None:
+def show_backfill(
+    replayed: Sequence["Replayed"], qualities: Sequence[DayQuality], *, by_due_day: bool
+) -> None:
     outcomes = Counter(day.outcome for day in replayed)
     labelled("Days", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()))
     for outcome, group in groupby(replayed, key=lambda day: day.outcome):
@@ -102,6 +104,8 @@ def show_backfill(replayed: Sequence["Replayed"], qualities: Sequence[DayQuality
         ("", "Rows", "ROC AUC", "Avg prec.", "Log loss", "Base loss", "Predicted", "Actual"),
         [*rows, _period("All", [one.quality for one in qualities])],
     )
+    if by_due_day:
+        say("A row counts on the day that it fell due. Those due after --to are not shown.")
     if seen := sum(one.in_sample for one in qualities):
         say(f"The model learnt from {seen:,} of these days, so their figures flatter it.", "yellow")
 

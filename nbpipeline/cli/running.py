@@ -125,7 +125,7 @@ def backfill(
     quiet = not errors.is_terminal
     with closing(job.replay(jobs or pa.cpu_count())) as replaying:
         replayed = list(track(replaying, pipeline.name, len(days), console=errors, disable=quiet))
-    show_backfill(replayed, job.quality())
+    show_backfill(replayed, job.quality(), by_due_day=bool(pipeline.label_due))
     labelled("Scores", near(store.location("scores")))
     if any(day.outcome == "failed" for day in replayed):
         raise typer.Exit(1)

@@ -194,7 +194,9 @@ def _whole_numbers(name: str, levels: _Levels) -> Guess:
     values = pc.replace_substring_regex(levels.text, r"\.0+$", "").cast(pa.int64())
     low, high = (bound.as_py() for bound in pc.min_max(values).values())
     rows = levels.rows()
-    row_numbers = len(values) == rows >= 20 and high - low < 1.01 * rows
+    # Measured values in a range this narrow would repeat rows² / (2 range) > 20 times by chance.
+    # So row numbers are told even after a filter has left gaps among them.
+    row_numbers = len(values) == rows >= 20 and high - low < max(1.01 * rows, rows**2 / 40)
     # Dates such as 20260301 prove themselves. Unix times and day numbers need their name too.
     compact = high > 19_000_000 and _are_dates(levels)
     unix = any(10**power <= low <= high < 2 * 10**power for power in (9, 12, 15))
