@@ -1,6 +1,7 @@
 """Servers that run in the tests' own process, on loopback, and that fail when told to."""
 
 import http.client
+import json
 import os
 import socket
 import threading
@@ -47,6 +48,26 @@ def web_server(folder):
     """Sends whole files only. `failures` maps a path to a status, or to "drop" for no reply."""
     with _serving(partial(_Files, directory=folder)) as server:
         server.failures, server.omitted_headers = {}, ()
+        yield server
+
+
+class _Webhook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.posts.append((self.path, json.loads(body)))
+        self.send_response(500 if self.path == "/broken" else 200)
+        self.end_headers()
+        self.wfile.write(b"ok")
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def webhook_server():
+    """Keeps the path and the JSON of each POST in `posts`. The path /broken answers 500."""
+    with _serving(_Webhook) as server:
+        server.posts = []
         yield server
 
 

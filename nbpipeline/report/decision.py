@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from nbpipeline.core.model import Model
 
 # The other cut-offs listed are those that first reach these recalls.
-RECALLS = (0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+RECALLS = (0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True)

@@ -50,13 +50,22 @@ class EstimatedFigure:
         return Interval(value, max(value - margin, 0), min(value + margin, 1))
 
     @property
+    def compared_days(self) -> dict[date, float]:
+        """The measured days that had an estimate, each with the last figure known at the time."""
+        known = {
+            day: self.calendar.last_mature(day) for day in self.measured if day in self.estimated
+        }
+        return {
+            day: self.measured[last]
+            for day, last in known.items()
+            if last < day and last in self.measured
+        }
+
+    @property
     def track_record(self) -> TrackRecord | None:
         errors = [
-            (abs(self.estimated[day][0] - figure), abs(self.measured[known] - figure))
-            for day, figure in self.measured.items()
-            if day in self.estimated
-            and (known := self.calendar.last_mature(day)) < day
-            and known in self.measured
+            (abs(self.estimated[day][0] - self.measured[day]), abs(last - self.measured[day]))
+            for day, last in self.compared_days.items()
         ]
         return TrackRecord(len(errors), *map(fmean, zip(*errors, strict=True))) if errors else None
 

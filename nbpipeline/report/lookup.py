@@ -48,6 +48,8 @@ class RowStory:
 
     row: ScoredRow
     label: str
+    # The next likeliest of several classes, with their probabilities.
+    rivals: list[tuple[str, float]]
     cut_off: CutOff
     prior: float
     settings: list[OddsStep]
@@ -78,8 +80,8 @@ def look_up(pipeline: Pipeline, store: Store, id: str, day: date) -> RowStory:
         for words, pull in pulls
         if words.endswith(EVERYTHING_ELSE)
     ]
-    if abs(rivals := float(explanation.prior[0]) - prior) > 1e-9:
-        settings.append(("Which other classes are its rivals here", rivals))
+    if abs(gap := float(explanation.prior[0]) - prior) > 1e-9:
+        settings.append(("Which other classes compete for this row", gap))
     pulls = [pull for pull in pulls if not pull[0].endswith(EVERYTHING_ELSE)]
     if len(rest := pulls[NAMED_STEPS:]) > 1:
         others = wording.counted(len(rest), "smaller reason"), sum(pull for _, pull in rest)
@@ -90,6 +92,7 @@ def look_up(pipeline: Pipeline, store: Store, id: str, day: date) -> RowStory:
 
     values = row.features.to_pylist()[0]
     rivalry = np.where(is_subject, 0, model.probabilities(row.features)[0] + 1e-300)
+    rivals = np.argsort(-rivalry)[: 2 if len(model.classes) > 2 else 0]
     direction = is_subject - rivalry / rivalry.sum()
     texts = {
         term.column: marked(text, term.by_word(text, direction))
@@ -101,6 +104,7 @@ def look_up(pipeline: Pipeline, store: Store, id: str, day: date) -> RowStory:
     return RowStory(
         row,
         label,
+        [(model.classes[code], float(rivalry[code])) for code in rivals],
         cut_off,
         prior,
         steps[: len(settings)],

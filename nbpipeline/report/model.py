@@ -82,10 +82,17 @@ class ModelView:
         return {column for term in self.version.terms if term.effect for column in term.columns}
 
     @property
+    def new_terms(self) -> list[str]:
+        return _terms_only_in(self.version, self.earlier) if self.earlier else []
+
+    @property
     def dropped_terms(self) -> list[str]:
-        kept = {frozenset(term.columns) for term in self.version.terms if term.effect}
-        before = self.earlier.terms if self.earlier else ()
-        return [one.name for one in before if one.effect and frozenset(one.columns) not in kept]
+        return _terms_only_in(self.earlier, self.version) if self.earlier else []
+
+    def label_of(self, column: str) -> str:
+        """What the reasons call a column, if not by its name."""
+        wordings = self.version.settings.get("model", {}).get("wording", {})
+        return str(wordings.get(column, {}).get("label", ""))
 
     @cached_property
     def cut_off(self) -> decision.CutOff:
@@ -117,3 +124,10 @@ class ModelView:
     def _profile_of(self, version: ModelVersion | None) -> ModelProfile | None:
         file = version.profile if version else None
         return self.store.load(file, ModelProfile.from_json) if file else None
+
+
+def _terms_only_in(version: ModelVersion, other: ModelVersion) -> list[str]:
+    shared = {frozenset(term.columns) for term in other.terms if term.effect}
+    return [
+        one.name for one in version.terms if one.effect and frozenset(one.columns) not in shared
+    ]

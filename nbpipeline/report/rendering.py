@@ -7,7 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nbpipeline.report import charts, decision, trends, wording
+from nbpipeline.report import decision, trends, wording
 
 _STYLE, _SCRIPT = (
     (files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js")
@@ -48,7 +48,6 @@ _templates.filters.update(
     decimal=wording.decimal,
     signed=wording.signed,
     percent=wording.percent,
-    colour=charts.colour,
     severity=trends.severity,
     sparkline=trends.sparkline,
 )

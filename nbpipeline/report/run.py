@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Question:
-    """What the reader asked to see: a row's reasons, one more column, and which class."""
+    """What the reader asked to see: a row, one more column, a class, and the run's candidate."""
 
     id: str = ""
     column: str = ""
     label: str = ""
+    candidate: bool = False
 
 
 @dataclass(frozen=True)

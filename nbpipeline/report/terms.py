@@ -44,8 +44,6 @@ class TermView:
     label: str
     prior: float
     readings: dict[tuple[int, ...], Reading]
-    # Whether there is a model before, and it lacks this term.
-    is_new: bool
 
     @property
     def moved(self) -> float | None:
@@ -119,8 +117,7 @@ def term_views(profile: ModelProfile, earlier: ModelProfile | None, label: str) 
             )
             for cell in term.cells
         }
-        is_new = earlier is not None and twin is None
-        views.append(TermView(term, label, profile.priors[place], readings, is_new))
+        views.append(TermView(term, label, profile.priors[place], readings))
     return views
 
 

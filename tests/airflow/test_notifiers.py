@@ -8,6 +8,7 @@ from nbpipeline.config import Pipeline
 from nbpipeline.config.alerts import SMTP_NOTIFIER, Notifier
 from nbpipeline.errors import ConfigError
 from tests.airflow.harness import mail_server
+from tests.servers import webhook_server
 
 MESSAGE = Message(
     "p, 2024-01-01: drift", ("<b>{{ 6 * 7 }}</b> & <!channel>",), "http://127.0.0.1/x"
@@ -82,6 +83,20 @@ def test_a_chat_message_mentions_nobody():
 def test_a_notifier_that_fails_does_not_silence_the_next(mailbox):
     send(notifying([{"notifier": CHAT, "channel": "closed"}, "risk@example.com"]), MESSAGE)
     assert len(mailbox.messages) == 1
+
+
+def test_a_webhook_gets_the_message_even_after_another_has_failed(monkeypatch):
+    slack = "airflow.providers.slack.notifications.slack_webhook.SlackWebhookNotifier"
+    names = ("broken", "risk")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with webhook_server() as server:
+        for name in names:
+            connection = {"conn_type": "slackwebhook", "password": f"{server.url}/{name}"}
+            monkeypatch.setenv(f"AIRFLOW_CONN_{name.upper()}", json.dumps(connection))
+        send(notifying([{"notifier": slack, "slack_webhook_conn_id": n} for n in names]), MESSAGE)
+    (first, _), *_, (last, body) = server.posts
+    assert (first, last) == ("/broken", "/risk")
+    assert body["text"].split("\n\n") == [MESSAGE.subject, ESCAPED, MESSAGE.link]
 
 
 def test_a_missing_argument_is_named():

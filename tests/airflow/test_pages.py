@@ -13,8 +13,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from nbpipeline.airflow.local import AIRFLOW
 from nbpipeline.config import load_pipeline
+from nbpipeline.store import Store, history, ledger
 from tests.airflow import harness, limited_user
-from tests.report.nights import HOSTILE, january, night
+from tests.report.nights import HOSTILE, Page, january, night
 
 pytestmark = pytest.mark.airflow
 
@@ -42,7 +43,8 @@ def get(airflow, path, *, login=True):
 
 def test_every_route_needs_a_login(airflow, watched):
     for path in ["/", *(route.format("watched") for route in ROUTES)]:
-        assert get(airflow, path, login=False).status_code == 401, path
+        answer = get(airflow, path, login=False)
+        assert (answer.status_code, "/api/v2/auth/login" in answer.text) == (401, True), path
     for path in ("/docs", "/redoc", "/openapi.json"):
         assert get(airflow, path, login=False).status_code == 404
     policy = get(airflow, "/dags/watched").headers["Content-Security-Policy"]
@@ -58,6 +60,13 @@ def test_what_is_not_there_is_said_plainly(airflow, watched):
     }.items():
         answer = get(airflow, path)
         assert (answer.status_code, words in answer.text) == (404, True), path
+    for path, words in {
+        "/dags/watched/days/2024-13-01": "'2024-13-01' is not a day",
+        "/dags/watched/days/2024-01-07?mode=x": "wrong or missing mode",
+        "/dags/watched/run": "wrong or missing run_id",
+        "/nowhere": "Model health Not Found",
+    }.items():
+        assert words in Page(get(airflow, path).text).text
 
 
 def test_a_damaged_store_hides_no_other_pipeline(airflow, watched):
@@ -104,28 +113,52 @@ def test_a_broken_file_keeps_a_red_card_until_it_is_mended_or_removed(airflow):
     assert ">mistyped</a>" in get(airflow, "/").text
 
 
-def test_a_user_sees_only_the_dags_that_they_may_read(airflow, watched, tmp_path):
+def as_reader_of(dag_id, paths, airflow, folder):
+    """The status and the page at each path, under FAB, for a user who may read one DAG's runs."""
     with (
         closing(sqlite3.connect(airflow.local.home / "airflow.db")) as database,
-        closing(sqlite3.connect(tmp_path / "airflow.db")) as copy,
+        closing(sqlite3.connect(folder / "airflow.db")) as copy,
     ):
         database.backup(copy)
-        error = "ConfigError: Broken pipeline file: /watched_too.yaml\nIt has a typo."
+        error = "ConfigError: Broken pipeline file: /idle_too.yaml\nIt has a typo."
         with copy:
             copy.execute("INSERT INTO import_error (filename, stacktrace) VALUES ('x', ?)", [error])
     environment = os.environ | {
-        "AIRFLOW_HOME": str(tmp_path),
+        "AIRFLOW_HOME": str(folder),
         "AIRFLOW__CORE__AUTH_MANAGER": FAB,
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/airflow.db",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{folder}/airflow.db",
     }
     subprocess.run([*AIRFLOW, "fab-db", "migrate"], env=environment, check=True)
-    paths = ["/", "/dags/idle", *(route.format("watched") for route in ROUTES)]
-    command = [sys.executable, "-P", limited_user.__file__, "idle"]
+    command = [sys.executable, "-P", limited_user.__file__, dag_id]
     output = subprocess.check_output(command + [f"/nbpipeline{p}" for p in paths], env=environment)
-    statuses, pages = zip(*json.loads(output.splitlines()[-1]), strict=True)
-    assert statuses == (200, 200, 403, 403, 403)
-    assert ">idle</a>" in pages[0]
-    assert "watched" not in pages[0]
+    return zip(*json.loads(output.splitlines()[-1]), strict=True)
+
+
+def test_a_user_sees_only_the_dags_that_they_may_read(airflow, watched, tmp_path):
+    paths = ["/", *(route.format(name) for name in ("watched", "idle") for route in ROUTES)]
+    statuses, pages = as_reader_of("watched", paths, airflow, tmp_path)
+    assert statuses == (200, 200, 404, 200, 403, 403, 403)
+    assert ">watched</a>" in pages[0]
+    assert "idle" not in pages[0]
+    assert "The row's values" in pages[3]
+    assert "Sign in" not in pages[4]
+
+
+@pytest.mark.services
+def test_the_pages_read_a_store_on_s3(airflow, watched, tmp_path, s3_url, monkeypatch):
+    monkeypatch.setenv("NBPIPELINE_STORE", f"{s3_url}/pages")
+    pipeline = load_pipeline(watched.file)
+    assert pipeline.store_url.startswith("s3://")
+    for day in (3, 4):
+        night(pipeline, january(day))
+    paths = ["/", "/dags/watched", "/dags/watched/days/2024-01-04?id=900"]
+    statuses, pages = as_reader_of("watched", paths, airflow, tmp_path)
+    overview, year, run = map(Page, pages)
+    assert statuses == (200, 200, 200)
+    assert "The scores for 4 Jan 2024 can be trusted" in overview.text
+    assert {"AUC", "Volume", "Drift"} <= set(year.charts)
+    assert {"ROC", HOSTILE} <= set(run.charts)
+    assert "The row's values" in run.text
 
 
 @contextmanager
@@ -211,3 +244,71 @@ def test_chromium_draws_all_three_pages_inside_airflow(airflow, watched, browser
         expect(frame.locator("body")).to_have_css("background-color", background)
     assert complaints == []
     assert {request.resource_type for request in requests} == {"document"}
+
+
+@pytest.mark.services
+def test_a_reload_keeps_the_place_and_the_side_bar_leads_back(airflow, watched, browser_page):
+    page, frame = browser_page, browser_page.frame_locator("iframe")
+    page.get_by_role("link", name="Models").click()
+    frame.get_by_role("link", name="watched").click()
+    frame.locator(".months").get_by_role("link", name="6 Jan 2024").click()
+    frame.get_by_placeholder("payment").fill("1500")
+    frame.get_by_role("button", name="Explain").click()
+    expect(frame.locator(".waterfall")).to_be_visible()
+    page.reload()
+    expect(frame.locator(".waterfall")).to_be_visible()
+    expect(frame.locator(".verdict")).to_contain_text("6 Jan 2024")
+
+    page.get_by_role("link", name="Models").click()
+    expect(frame.locator("h1")).to_have_text("Model health")
+
+    page.context.clear_cookies()
+    frame.get_by_role("link", name="watched").click()
+    frame.get_by_role("link", name="Sign in").click()
+    expect(page.locator("[name=username]")).to_be_visible()
+
+
+@pytest.mark.services
+def test_a_failed_runs_tab_says_so_and_leads_to_the_task(airflow, browser_page):
+    rows = harness.payments("2024-01-01", "2024-01-05")
+    airflow.add("retried", rows, checks={"min_rows": 5000})
+    run = airflow.client.trigger("retried", january(5))
+    airflow.runs.finish(run, "failed")
+    night(harness.write_pipeline(airflow.pipelines, "retried", rows), january(5))
+
+    page, frame = browser_page, browser_page.frame_locator("iframe")
+    page.get_by_role("link", name="Models").wait_for()
+    page.goto(f"{airflow.url}/dags/retried/runs/{quote(run.rpartition('/')[2])}")
+    page.locator("a[href$='plugin/nbpipeline-run']").click()
+    expect(frame.locator(".verdict.bad")).to_contain_text("validate failed. 2024-01-05 was not")
+    expect(frame.locator("main")).to_contain_text("What follows is from another attempt")
+    frame.get_by_role("link", name="Open the task").click()
+    page.wait_for_url("**/tasks/validate")
+    expect(page.get_by_text("was not scored").first).to_be_visible()
+
+
+@pytest.mark.services
+def test_a_reviewer_reads_the_candidate_and_approves_it_in_the_browser(airflow, browser_page):
+    rows = harness.payments("2024-01-01", "2024-01-06")
+    night(harness.write_pipeline(airflow.pipelines, "reviewed", rows), january(5))
+    store = Store.open(airflow.add("reviewed", rows, gate={"approval": True}))
+    live, run = ledger.live(store), airflow.client.trigger("reviewed", january(6))
+    harness.until(lambda: airflow.runs.task(run, "score")["state"] == "success")
+    harness.until(lambda: airflow.runs.task(run, "approve")["state"] == "awaiting_input")
+    candidate = history.run_record(store, january(6), "live").fitted.candidate
+
+    page, frame = browser_page, browser_page.frame_locator("iframe")
+    page.get_by_role("link", name="Models").wait_for()
+    address = f"{airflow.url}/dags/reviewed/runs/{quote(run.rpartition('/')[2])}"
+    page.goto(f"{address}/plugin/nbpipeline-run")
+    expect(frame.locator("#model")).to_contain_text(live)
+    frame.get_by_role("link", name="Show this model").click()
+    expect(frame.locator("#model")).to_contain_text(candidate)
+
+    page.goto(f"{address}/tasks/approve/required_actions")
+    expect(page.get_by_text(f"Make {candidate} the live model")).to_be_visible()
+    page.get_by_role("button", name="Approve", exact=True).click()
+    airflow.runs.finish(run)
+    assert (ledger.live(store), ledger.newest(store).by) == (candidate, "admin")
+    page.goto(f"{airflow.url}/dags/reviewed/plugin/nbpipeline-dag")
+    expect(frame.locator("tr", has_text=candidate).first).to_contain_text("admin")

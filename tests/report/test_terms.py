@@ -26,7 +26,7 @@ def test_only_the_term_whose_meaning_changed_has_moved():
     found = views(profile_of(frame.assign(age=85 - frame.age), y, method="textbook"), before)
     assert found["age"].moved > 0.3
     assert (found["amount"].moved, found["plan"].moved) == pytest.approx((0, 0))
-    assert (found["calls"].is_new, found["calls"].moved, found["age"].is_new) == (True, None, False)
+    assert found["calls"].moved is None
 
 
 def test_a_curve_is_in_the_columns_units_and_missing_values_stand_apart():

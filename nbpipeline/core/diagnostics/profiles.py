@@ -59,7 +59,7 @@ class TermProfile(Result):
 
 
 class ModelProfile(Result):
-    """The profiles of the terms that move the score, largest effect first.
+    """The profiles of the terms that move the score: single columns, then joints, by effect.
 
     `classes` is the positive class alone, or else the classes from the commonest down. `priors`
     are their probabilities before any evidence.
@@ -98,14 +98,15 @@ class ModelProfile(Result):
 class ProfileLimits(NamedTuple):
     """The most of each thing to keep. `bins` is for terms of one, two and more columns."""
 
-    terms: int
+    single_terms: int
+    joint_terms: int
     classes: int
     bins: tuple[int, int, int]
     words: int
 
 
-EVERYTHING = ProfileLimits(1 << 30, 1 << 30, (1 << 30,) * 3, 1 << 30)
-READABLE = ProfileLimits(terms=48, classes=12, bins=(24, 8, 5), words=12)
+EVERYTHING = ProfileLimits(1 << 30, 1 << 30, 1 << 30, (1 << 30,) * 3, 1 << 30)
+READABLE = ProfileLimits(single_terms=40, joint_terms=10, classes=12, bins=(24, 8, 5), words=12)
 
 
 def profile(model: Model, summary: Summary, limits: ProfileLimits = EVERYTHING) -> ModelProfile:
@@ -114,7 +115,9 @@ def profile(model: Model, summary: Summary, limits: ProfileLimits = EVERYTHING) 
     Where that holds only a sample of the rows, the counts are estimates for all of them.
     """
     sample = _ProfileSample(model, summary, limits)
-    terms = sorted(model.active_terms, key=lambda term: -term.effect)[: limits.terms]
+    ranked = sorted(model.active_terms, key=lambda term: -term.effect)
+    terms = [term for term in ranked if len(term.columns) == 1][: limits.single_terms]
+    terms += [term for term in ranked if len(term.columns) > 1][: limits.joint_terms]
     return ModelProfile(
         classes=tuple(model.classes[code] for code in sample.subjects),
         priors=sample.priors[sample.subjects].tolist(),
