@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from nbpipeline.core.diagnostics.profiles import ModelProfile
+from nbpipeline.core.model import Model
+from nbpipeline.core.model.scorecard import Scorecard
 from nbpipeline.report import decision, diagnostics, wording
 from nbpipeline.report.charts import Chart
 from nbpipeline.report.terms import TermView, term_views
@@ -91,13 +93,16 @@ class ModelView:
 
     def label_of(self, column: str) -> str:
         """What the reasons call a column, if not by its name."""
-        wordings = self.version.settings.get("model", {}).get("wording", {})
-        return str(wordings.get(column, {}).get("label", ""))
+        own = self._model.wording.get(column)
+        return (own.label or "").removesuffix(":") if own else ""
+
+    @property
+    def scorecard(self) -> Scorecard | None:
+        return self._model.scorecard
 
     @cached_property
     def cut_off(self) -> decision.CutOff:
-        model = models.load(self.store, self.version.version)
-        return decision.cut_off_of(self.version, model, self.published)
+        return decision.cut_off_of(self.version, self._model, self.published)
 
     @cached_property
     def operating_points(self) -> list[decision.OperatingPoint]:
@@ -120,6 +125,10 @@ class ModelView:
         effects = {column: term.effect for term in reversed(terms) for column in term.columns}
         views = [TransformView(choice, choice.column in gaussian) for choice in choices]
         return sorted(views, key=lambda one: (not one.used, -effects.get(one.choice.column, 0)))
+
+    @cached_property
+    def _model(self) -> Model:
+        return models.load_file(self.store, self.version.model)
 
     def _profile_of(self, version: ModelVersion | None) -> ModelProfile | None:
         file = version.profile if version else None

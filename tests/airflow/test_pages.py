@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 import pytest
@@ -249,17 +249,28 @@ def test_chromium_draws_all_three_pages_inside_airflow(airflow, watched, browser
 @pytest.mark.services
 def test_a_reload_keeps_the_place_and_the_side_bar_leads_back(airflow, watched, browser_page):
     page, frame = browser_page, browser_page.frame_locator("iframe")
-    page.get_by_role("link", name="Models").click()
-    frame.get_by_role("link", name="watched").click()
-    frame.locator(".months").get_by_role("link", name="6 Jan 2024").click()
-    frame.get_by_placeholder("payment").fill("1500")
-    frame.get_by_role("button", name="Explain").click()
-    expect(frame.locator(".waterfall")).to_be_visible()
-    page.reload()
-    expect(frame.locator(".waterfall")).to_be_visible()
-    expect(frame.locator(".verdict")).to_contain_text("6 Jan 2024")
+    models, tab = page.get_by_role("link", name="Models"), page.locator("a[href$='nbpipeline-dag']")
 
-    page.get_by_role("link", name="Models").click()
+    def look_up_and_reload():
+        frame.locator(".months").get_by_role("link", name="6 Jan 2024").click()
+        frame.get_by_placeholder("payment").fill("1500")
+        frame.get_by_role("button", name="Explain").click()
+        page.wait_for_url(lambda url: "id=1500" in unquote(url))
+        page.reload()
+        expect(frame.locator(".waterfall")).to_be_visible()
+        expect(frame.locator(".verdict")).to_contain_text("6 Jan 2024")
+
+    models.wait_for()
+    page.goto(f"{airflow.url}/dags/watched")
+    tab.click()
+    look_up_and_reload()
+    tab.click()
+    expect(frame.locator(".months")).to_be_visible()
+
+    models.click()
+    frame.get_by_role("heading", name="watched").get_by_role("link").click()
+    look_up_and_reload()
+    models.click()
     expect(frame.locator("h1")).to_have_text("Model health")
 
     page.context.clear_cookies()

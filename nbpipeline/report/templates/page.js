@@ -41,9 +41,9 @@ function followTheme(host) {
   new MutationObserver(follow).observe(host, { attributeFilter: ["class"] });
 }
 
-// Airflow's address names only the tab. Keeping the frame's place in it lets a reload come back.
-function keepPlace(frame) {
-  const root = document.documentElement.dataset.root + "/";
+// Airflow's address names only a DAG's or a run's tab. With the frame's place added to it, a reload
+// comes back to that place.
+function keepPlace(frame, root) {
   const place = () => (location.pathname + location.search + location.hash).slice(root.length);
   const saved = new URLSearchParams(parent.location.hash.slice(1)).get("page");
   const fresh = frame.dataset.opened !== frame.src;
@@ -59,13 +59,13 @@ function keepPlace(frame) {
   };
   if (!fresh) save();
   addEventListener("hashchange", save);
+}
 
-  // Airflow leaves the frame alone when its own link is clicked again.
-  const restart = (event) => {
-    if (event.target.closest("a")?.pathname === parent.location.pathname) location.assign(frame.src);
-  };
-  parent.document.addEventListener("click", restart);
-  addEventListener("pagehide", () => frame.ownerDocument.removeEventListener("click", restart));
+// Airflow leaves the frame where it is when the link that opened it is clicked again.
+function restartOnClick(host, linkPath, start) {
+  const restart = (event) => event.target.closest("a")?.pathname === linkPath && location.assign(start);
+  host.addEventListener("click", restart);
+  addEventListener("pagehide", () => host.removeEventListener("click", restart));
 }
 
 // A link to one of Airflow's own pages belongs in the whole window, so the host page opens it.
@@ -80,7 +80,11 @@ function openInHost(event) {
 }
 
 if (window.frameElement && "root" in document.documentElement.dataset) {
+  const root = document.documentElement.dataset.root + "/";
+  // Under the side bar's link, Airflow keeps the frame's place by itself.
+  const sideBar = parent.location.pathname.match(/^.*\/plugin\/nbpipeline(?=\/|$)/)?.[0];
   followTheme(parent.document.documentElement);
-  keepPlace(frameElement);
+  if (!sideBar) keepPlace(frameElement, root);
+  restartOnClick(parent.document, sideBar ?? parent.location.pathname, sideBar ? root : frameElement.src);
   addEventListener("click", openInHost);
 }
