@@ -14,7 +14,7 @@ from nbpipeline.store.records import Fitted, Ingested, LedgerEntry, ModelVersion
 BEYOND_NOISE = 2.0
 
 
-class Comparison(NamedTuple):
+class GateOutcome(NamedTuple):
     outcome: Literal["passed", "rejected", "held"]
     reason: str
 
@@ -31,7 +31,7 @@ def decide(
     decisions: list[Fitted] = []
 
     @cache
-    def compare(live: str) -> Comparison:
+    def compare(live: str) -> GateOutcome:
         return _compare(space, ingested, validated, candidate, models.version(store, live))
 
     def judge(head: LedgerEntry | None) -> tuple[str, str]:
@@ -47,7 +47,7 @@ def decide(
             return "held", f"The run for {head.day} has already been to the gate."
         if head and head.by != ledger.BY_THE_GATE and version in ledger.ever_live(store):
             return "held", f"It was live, and {head.by} replaced it by hand."
-        first = Comparison("passed", "It beats the base rate, and no model was live.")
+        first = GateOutcome("passed", "It beats the base rate, and no model was live.")
         outcome, reason = compare(head.live) if head and head.live else first
         if outcome != "passed":
             return outcome, reason
@@ -86,7 +86,7 @@ def _compare(
     validated: Validated,
     candidate: ModelVersion,
     live: ModelVersion,
-) -> Comparison:
+) -> GateOutcome:
     """Both models score the same held-out rows, each with its own inputs."""
     pipeline = space.pipeline
     days, unseen = list(validated.window), "the held-out rows"
@@ -96,7 +96,7 @@ def _compare(
         unseen = " to ".join(map(str, sorted({*new_to_both[:1], *new_to_both[-1:]})))
     if not days:
         reason = f"It beats the base rate. No recent day is new to {live.version} to compare on."
-        return Comparison("passed", reason)
+        return GateOutcome("passed", reason)
     trained = pipeline.as_trained(live.settings)
     for_new, for_old = held_out_samples(space, ingested, days, [pipeline, trained])
     new, old = (models.load_file(space.store, one.probe or one.model) for one in (candidate, live))
@@ -116,9 +116,9 @@ def _compare(
         f"{gap.b:.4f} for {live.version}: {verdict}."
     )
     if not worse:
-        return Comparison("passed", reason)
+        return GateOutcome("passed", reason)
     if candidate.settings != live.settings:
         command = f"nbpipeline promote {pipeline.file.name} {candidate.version}"
         reason += f" The pipeline file has changed since. If that was meant: {command}"
     same_inputs = pipeline.reads_alike(trained, pipeline.features.keys() | trained.features)
-    return Comparison("rejected" if same_inputs else "held", reason)
+    return GateOutcome("rejected" if same_inputs else "held", reason)

@@ -61,7 +61,7 @@ def quality_charts(
         ),
         lines(
             "At the cut-off",
-            "How many flags were right, and how many positives were flagged.",
+            "Right flags, and positives found.",
             decision,
             ahead=precision,
             shares=True,

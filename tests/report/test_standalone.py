@@ -5,11 +5,12 @@ import pytest
 
 from nbpipeline.errors import DataError
 from nbpipeline.lifecycle import promotion
+from nbpipeline.report import wording
 from nbpipeline.report.lookup import NAMED_STEPS, look_up
 from nbpipeline.report.run import Question, run_of
 from nbpipeline.store import Store, history, ledger, models
 from tests.airflow.harness import payments, write_pipeline
-from tests.pipelines import Project
+from tests.pipelines import Project, day
 from tests.report.nights import HOSTILE, day_page, document, january, morning_after, night
 
 DAY = january(5)
@@ -159,8 +160,8 @@ def test_the_document_has_each_chapter_with_its_figures(tmp_path, rows):
         "decision": {"costs": {"false_positive": 20, "false_negative": "amount"}},
     }
     pipeline = write_pipeline(tmp_path, "pay", rows, **keys)
-    for day in (4, 5):
-        night(pipeline, january(day))
+    for number in (4, 5):
+        night(pipeline, january(number))
     store, text = Store.open(pipeline), report(pipeline).text
     quality = models.version(store, ledger.live(store)).quality
     saved = history.qualities(store)[-1].savings.saved
@@ -177,6 +178,26 @@ def test_the_document_has_each_chapter_with_its_figures(tmp_path, rows):
     ):
         assert words in text
     assert re.search("Saved, estimated .* By channel", run_page(pipeline).text)
+
+
+def test_a_scorecard_is_listed_and_a_row_has_its_points(tmp_path):
+    project = Project(tmp_path, model={"method": "scorecard"})
+    version = project.run(4).scored.model
+    score, card = project.scores(4).iloc[0], models.load(project.store, version).scorecard
+    text = document(project.pipeline, day(4)).text
+    assert all(f"{one.label} {wording.count(one.points)} " in text for one in card.bins)
+    assert f"Points {score.points}" in day_page(project.pipeline, day(4), id=score.payment).text
+
+
+def test_a_history_column_is_defined_and_has_its_label(tmp_path):
+    columns = {"usual_2d": {"value": "avg(amount)", "by": "channel", "last": "2d"}}
+    features = {"amount": "number", "usual_2d": "number"}
+    project = Project(tmp_path, history=columns, features=features)
+    project.run(6)
+    text = document(project.pipeline, day(6)).text
+    assert re.search(
+        r"usual_2d usual in the last 2 days number .*avg\(amount\) , by: channel", text
+    )
 
 
 @pytest.mark.parametrize("name", ["report.pdf", "report.docx", "report.csv"])
