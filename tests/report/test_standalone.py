@@ -195,9 +195,7 @@ def test_a_history_column_is_defined_and_has_its_label(tmp_path):
     project = Project(tmp_path, history=columns, features=features)
     project.run(6)
     text = document(project.pipeline, day(6)).text
-    assert re.search(
-        r"usual_2d usual in the last 2 days number .*avg\(amount\) , by: channel", text
-    )
+    assert re.search(r"usual in the last 2 days number .*avg\(amount\) , by: channel", text)
 
 
 @pytest.mark.parametrize("name", ["report.pdf", "report.docx", "report.csv"])

@@ -141,17 +141,18 @@ class _ProfileSample:
         self.rows = EncodedRows(table)
 
     def of_table(self, term: AnyTerm) -> TermProfile:
-        evidence = term.log_likelihoods(self.rows)
-        evidence = (evidence - evidence.max(axis=1, keepdims=True)).clip(-_LARGEST_EVIDENCE)
+        # Classes run along the first axis here, so that each operation works on long rows.
+        evidence = term.log_likelihoods(self.rows).T.copy()
+        evidence = (evidence - evidence.max(axis=0)).clip(-_LARGEST_EVIDENCE)
         most = self.limits.bins[min(len(term.grid), 3) - 1]
-        signal = evidence[:, self.subjects[0]] - evidence.mean(axis=1)
+        signal = evidence[self.subjects[0]] - evidence.mean(axis=0)
         places, bins = zip(*(self._binned(axis, signal, most) for axis in term.grid), strict=True)
         cells = places[0]
         for own, size in zip(places[1:], map(len, bins[1:]), strict=True):
             cells = _numbered(cells * size + own)
         rows, example = totals_by(cells, self.weights), np.zeros(cells.max() + 1, np.intp)
         example[cells] = np.arange(len(cells))
-        means = np.stack([totals_by(cells, self.weights * one) / rows for one in evidence.T], 1)
+        means = np.stack([totals_by(cells, self.weights * one) / rows for one in evidence], 1)
         at = np.stack([own[example] for own in places], axis=1)
         single = "category" if isinstance(term.grid[0], Levels) else "number"
         return TermProfile(
@@ -270,7 +271,10 @@ def _merged(rows: Floats, signal: Floats, most: int) -> Integers:
 
 
 def _numbered(values: Integers) -> Integers:
-    return np.unique(values, return_inverse=True)[1]
+    """Return each value's rank among the distinct ones."""
+    if values.max() > len(values):
+        return np.unique(values, return_inverse=True)[1]
+    return ((np.bincount(values) > 0).cumsum() - 1).take(values)
 
 
 def _range(low: float, high: float) -> ValueBin:
