@@ -1,10 +1,11 @@
 """One row on request: `load` against LightGBM, and the `score` command against `explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from statistics import median
+from time import process_time
+from typing import Any
 
 import pandas as pd
 from lightgbm import LGBMClassifier
@@ -12,7 +13,7 @@ from lightgbm import LGBMClassifier
 import nbpipeline
 from benchmarks.pipelines import ROOT, ours, pipeline_file
 from benchmarks.reference import reference_table
-from benchmarks.timing import Row, median_seconds
+from benchmarks.timing import Row
 
 TRAINING_ROWS = 100_000
 # Each call gets another row, so that nothing is answered from a cache of earlier calls.
@@ -29,10 +30,10 @@ def one_row(folder: Path) -> Iterator[Row]:
         learnt.to_parquet(folder / f"{name}.parquet", index=False)
         file = pipeline_file(folder, name, f"{name}.parquet", "store: store\n")
         ours("run", file, store=folder / "store")
-        score, rows = nbpipeline.load(file).score, cycle(unseen.to_dict("records"))
+        model = nbpipeline.load(file)
         yield Row(
             f"one row of the {name} table as a dict, with reasons",
-            median_seconds(lambda score=score, rows=rows: score(next(rows)), CALLS),
+            _cpu_seconds(model.score, unseen.to_dict("records")),
             "LightGBM with contributions",
             _lightgbm(table),
             10,
@@ -51,7 +52,14 @@ def _lightgbm(table: pd.DataFrame) -> float:
     X = table.drop(columns="target")
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     model = LGBMClassifier(verbose=-1).fit(X[CALLS + 1 :], table["target"][CALLS + 1 :])
-    frames = cycle([X[row : row + 1] for row in range(CALLS + 1)])
-    return median_seconds(
-        lambda: model.predict(next(frames), pred_contrib=True, num_threads=1), CALLS
-    )
+    frames = [X[row : row + 1] for row in range(CALLS + 1)]
+    return _cpu_seconds(partial(model.predict, pred_contrib=True, num_threads=1), frames)
+
+
+def _cpu_seconds(score: Callable[[Any], object], rows: list[Any]) -> float:
+    """The mean for one row, after one call that warms up. Other load inflates only wall time."""
+    score(rows[0])
+    start = process_time()
+    for row in rows[1:]:
+        score(row)
+    return (process_time() - start) / (len(rows) - 1)

@@ -47,10 +47,19 @@ class GivenRows:
         return batch_of(names, list(map(self._cells, names)), [None] * self.count)
 
     def _cells(self, name: str) -> pa.Array:
+        column = self._column(self.names.index(name))
         try:
-            return whole(arrow_column(self._column(self.names.index(name))))
+            cells = whole(arrow_column(column))
         except UnicodeError:
             raise DataError(f"The column {name!r} holds text that is not valid Unicode.") from None
+        # Among cells of other types, a list or a dict is converted to a missing value.
+        of_objects = cells.null_count and getattr(column, "dtype", None) == np.dtype(object)
+        lost = np.asarray(column)[np.asarray(cells.is_null())] if of_objects else ()
+        if pa.types.is_nested(cells.type) or any(isinstance(cell, list | dict) for cell in lost):
+            raise DataError(
+                f"The column {name!r} holds nested values. Give one value for each row."
+            )
+        return cells
 
     def result(self, table: pa.Table) -> Any:
         """The table, which has one row for each of these, in the form that they came in."""

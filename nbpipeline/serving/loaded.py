@@ -10,6 +10,8 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Literal
 
+import pandas as pd
+
 from nbpipeline.config import load_pipeline
 from nbpipeline.core.model.model import Part
 from nbpipeline.errors import ConfigError, PipelineError
@@ -90,8 +92,8 @@ class LoadedModel:
         if tolerance is not None and not 0 <= tolerance <= 1:
             raise ConfigError(f"tolerance is a share from 0 to 1, not {tolerance!r}.")
         served = self._current()
-        if isinstance(rows, Mapping):
-            return served.score_row(rows, tolerance)
+        if isinstance(rows, Mapping | pd.Series):
+            return served.score_row(dict(rows), tolerance)
         if isinstance(rows, list | tuple) and not rows:
             return []
         given = GivenRows.of(rows)
@@ -99,7 +101,9 @@ class LoadedModel:
 
     def explain(self, rows: Any, base: Literal["e", "10", 10] = "e", by: Part = "term") -> Any:
         """A `prior` column, and one for each term or each column. Each row sums to its log odds."""
-        given = GivenRows.of(rows)
+        if isinstance(rows, list | tuple) and not rows:
+            return []
+        given = GivenRows.of(rows.to_dict() if isinstance(rows, pd.Series) else rows)
         return given.result(self._current().explain(given, str(base), by))  # type: ignore[arg-type]
 
     def refresh(self) -> bool:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,8 @@ import pytest
 
 import nbpipeline
 from nbpipeline.errors import ConfigError, DataError, NoModelError
-from tests.pipelines import Project, day, payments
+from tests.pipelines import Project, command, day, payments
+from tests.store.format_1 import FIXTURE
 
 ROW = {"amount": 80.0, "age": 30, "channel": "web"}
 
@@ -82,6 +84,7 @@ def test_bad_rows_raise_past_the_tolerance(full):
         (ROW | {"age": [30, 31]}, "nested"),
         (ROW | {"age": day(1)}, "holds dates"),
         (ROW | {"channel": "\ud800"}, "not valid Unicode"),
+        ([ROW, ROW | {"age": {"years": 30}}], "nested"),
         (np.zeros((2, 3)), "cannot be a ndarray"),
     ],
 )
@@ -95,6 +98,31 @@ def test_a_named_index_is_a_column_and_other_columns_may_hold_anything(plain):
     scores = nbpipeline.load(plain.file).score(frame)
     assert scores["probability"].tolist() == [row["probability"] for row in published(plain)]
     assert scores.index.equals(frame.index)
+    assert (
+        nbpipeline.load(plain.file).score(frame.iloc[0])["log_odds"] == scores["log_odds"].iloc[0]
+    )
+
+
+def test_a_store_of_format_1_serves_and_compares_without_being_changed(tmp_path):
+    shutil.unpack_archive(FIXTURE, tmp_path)
+    file, rows = tmp_path / "fraud.yaml", pd.read_parquet(tmp_path / "payments.parquet")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.json")}
+    scores = nbpipeline.load(file, on=day(5)).score(rows[rows["paid_on"] == day(5)])
+    expected = pd.read_parquet(tmp_path / f"store/fraud/scores/day={day(5)}")
+    assert scores["probability"].tolist() == pytest.approx(expected["probability"].tolist())
+    result = command("compare", file, "--against", file, "--from", day(4), "--to", day(5))
+    assert "0 of 299 decisions change" in result.text
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.json")} == before
+
+
+@pytest.mark.services
+def test_a_store_on_s3_serves_and_compares(tmp_path, s3_url):
+    project = Project(tmp_path, store=f"{s3_url}/serving")
+    version = project.run(8).scored.model
+    assert nbpipeline.load(project.file).score(ROW)["model"] == version
+    result = project.command("compare", "--against", project.file, "--from", day(7), "--to", day(8))
+    assert "0 of 1,000 decisions change" in result.text
+    assert project.store.files.names("models") == [f"{version}.json"]
 
 
 def test_text_is_read_as_the_source_writes_it(tmp_path):
