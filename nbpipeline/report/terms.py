@@ -93,7 +93,8 @@ class TermView:
             Series("Before" if any(earlier) else "", _line(cells, earlier), "guide", "colour-3"),
             Series("Model", _line(cells, own)),
         ]
-        note = f"The tallest bar is {wording.counted(tallest, 'row')}."
+        label, rows = wording.shorten(self.label), wording.counted(tallest, "row")
+        note = f"Probability of {label}. The tallest bar is {rows}."
         tips = [(at, _tip(one)) for at, one in enumerate(cells)]
         return Chart(self.term.name, note, x, y, series, tips)
 
@@ -162,7 +163,9 @@ def _line(cells: Sequence[Reading], values: Sequence[float | None]) -> list[Poin
 def _tick(value: ValueBin) -> str:
     if value.low is None:
         return "missing"
-    return wording.short(float(f"{value.low:.{3 if abs(value.low) >= 1e4 else 4}g}"))
+    # A year needs all four of its digits.
+    digits = 4 if 1000 <= abs(value.low) < 1e4 else 3
+    return wording.short(float(f"{value.low:.{digits}g}"))
 
 
 def _tip(one: Reading) -> str:

@@ -33,7 +33,7 @@ def test_a_curve_is_in_the_columns_units_and_missing_values_stand_apart():
     frame, y = mixed(6000)
     chart = views(profile_of(frame, y, method="textbook"))["age"].chart
     *ticks, missing = (label for _, label in chart.x.ticks)
-    assert all(frame.age.min() - 0.01 <= float(tick) <= frame.age.max() for tick in ticks)
+    assert all(frame.age.min() - 0.1 <= float(tick) <= frame.age.max() for tick in ticks)
     assert missing == "missing"
     assert chart.path(chart.series[-1]).count("M") == 2
     assert chart.tips[-1][1].startswith(f"(missing): {frame.age.isna().sum()} rows")

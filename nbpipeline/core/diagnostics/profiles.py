@@ -274,7 +274,8 @@ def _numbered(values: Integers) -> Integers:
     """Return each value's rank among the distinct ones."""
     if values.max() > len(values):
         return np.unique(values, return_inverse=True)[1]
-    return ((np.bincount(values) > 0).cumsum() - 1).take(values)
+    ranks: Integers = (np.bincount(values) > 0).cumsum() - 1
+    return ranks[values]
 
 
 def _range(low: float, high: float) -> ValueBin:

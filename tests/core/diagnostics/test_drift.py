@@ -283,3 +283,19 @@ def test_a_calendar_column_without_signal_alerts_only_when_it_goes_missing(learn
     for number in range(learnt_days, learnt_days + 20):
         assert monitor.alerts(today := one_day(number)[0]) == {}
     assert "missing" in monitor.alerts(replaced(today, "day", [np.nan] * 500))["day"]
+
+
+def test_a_number_that_grows_with_time_is_not_drift_but_one_that_jumps_is():
+    rng = np.random.default_rng(0)
+    joined = rng.exponential(10, 1000)
+
+    def one_day(number):
+        x = rng.standard_normal(1000)
+        table = pa.table(
+            {"x": x, "tenure": number + 100 - joined, "steady": rng.normal(9, 1, 1000)}
+        )
+        return table, rng.logistic(size=1000) < 2 * x
+
+    monitor = Monitor([one_day(number) for number in range(60)], swings=True)
+    assert monitor.alerts(later := one_day(90)[0]) == {}
+    assert list(monitor.alerts(replaced(later, "steady", rng.normal(90, 1, 1000)))) == ["steady"]

@@ -70,8 +70,8 @@ class ColumnMonitor(Result):
     weight: float
     # For each view, how far beyond chance an ordinary day lies from the training rows.
     swings: tuple[float, ...] = (0.0, 0.0)
-    # A column with one value a day, such as the month, is meant to bring new values. Unless the
-    # score leans on it, only its going missing is drift.
+    # A column that follows the calendar is meant to bring new values, so only its going missing
+    # is drift. The score's own monitor still sees whether those values matter.
     only_missing: bool = False
 
     def distances(self, now: BinCounts) -> Floats:
@@ -147,13 +147,19 @@ class DriftReference(Result):
         for name, counts in summary.columns.items():
             gauges += [(name, gauge) for gauge in binnings_for(counts, layout[name])]
         weights = _weights(model)
+        by_calendar = {
+            name
+            for name in summary.columns
+            if (weights.get(name, 0) < 1 and _one_value_a_day(name, tables[2:]))
+            or _grows_daily(rows[name], [day[name] for day in tables[2:]])
+        }
         watches = (
             ColumnMonitor(
                 column=column,
                 gauge=gauge,
                 training=gauge.tally(training[column]),
                 weight=weights.get(column, 0.0),
-                only_missing=weights.get(column, 0.0) < 1 and _one_value_a_day(column, tables[2:]),
+                only_missing=column in by_calendar,
             ).with_swings([gauge.tally(day[column]) for day in recent])
             for column, gauge in gauges
         )
@@ -179,8 +185,23 @@ class DriftReference(Result):
         return tuple(worst.values())
 
 
-def _one_value_a_day(column: str | None, days: Sequence[pa.Table]) -> bool:
-    return bool(column and days) and all(len(day[column].unique()) == 1 for day in days)
+def _one_value_a_day(column: str, days: Sequence[pa.Table]) -> bool:
+    return bool(days) and all(len(day[column].unique()) == 1 for day in days)
+
+
+def _grows_daily(training: Any, days: Sequence[Any]) -> bool:
+    """Whether a number rises with time itself, as the days since a customer's first visit do.
+
+    Its median is then above most training rows on the newest days, and higher on each than on the
+    day before, with one exception allowed for noise.
+    """
+    if len(days) < _DAYS or not pa.types.is_floating(training.type):
+        return False
+    medians = np.array([pc.quantile(day, 0.5)[0].as_py() for day in days], float)
+    high = pc.quantile(training, 0.6)[0].as_py()
+    return bool(
+        high is not None and medians[-1] > high and (np.diff(medians) > 0).sum() >= _DAYS - 2
+    )
 
 
 def _views(tally: BinCounts, only_missing: bool) -> tuple[Floats, Floats]:
