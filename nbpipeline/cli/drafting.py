@@ -53,7 +53,7 @@ def init(
     The options from --separator on are needed only where a message asks for one.
     """
     from nbpipeline.cli.terminal import say
-    from nbpipeline.sources.drafting.draft import draft, given_pipeline
+    from nbpipeline.sources.drafting.draft import draft, given_pipeline, only_time_column
     from nbpipeline.sources.drafting.history_draft import DraftWithHistory, draft_lapse
     from nbpipeline.sources.files import would_find
 
@@ -68,6 +68,8 @@ def init(
     keys["types"] = dict(each.rpartition("=")[::2] for each in types or ())
     if bool(target) == bool(lapse):
         raise ConfigError("Say what to predict: --target, or for events --lapse, but not both.")
+    if (by or label_delay or label_due) and not (time or "{day" in data):
+        keys["time"] = only_time_column(data, out, keys)
     if lapse:
         text = draft_lapse(data, lapse, by or (), out=out, **keys)
     elif by:

@@ -6,10 +6,11 @@ by the code that does those for rows. The source's own rows may serve as events 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 from statistics import median
 from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,8 @@ T = TypeVar("T")
 USUAL_DAYS = 14
 # Where this many events are due, chance gives none on one day in three million.
 DUE_EVENTS = 15
+# A day was cut short if it has under this share of the events of the quietest recent day.
+SHORT_SHARE = 0.2
 # A day was delivered twice if this much more of it is copies than on the days before.
 MORE_COPIES = 0.2
 
@@ -55,6 +58,8 @@ class EventTable:
 
     space: Workspace
     name: str | None
+    # Only an earlier model reads it. The file no longer names it, so its source may be gone.
+    dropped: bool = False
 
     @classmethod
     def of(cls, space: Workspace, pipeline: ResolvedPipeline, name: str | None) -> "EventTable":
@@ -63,9 +68,11 @@ class EventTable:
         def make() -> EventTable:
             if name is None:
                 return cls(replace(space, pipeline=pipeline), None)
-            written = (space.file if name in space.file.events else pipeline).event_table(name)
+            dropped = name not in space.file.events
+            written = (pipeline if dropped else space.file).event_table(name)
             view = pipeline.event_table(name)
-            return cls(replace(space, file=written, pipeline=view, folder=f"events/{name}"), name)
+            own = replace(space, file=written, pipeline=view, folder=f"events/{name}")
+            return cls(own, name, dropped)
 
         return space.memo(("events", name, space.key_of(pipeline)), make)
 
@@ -78,7 +85,8 @@ class EventTable:
 
         def find() -> date:
             stored = (day for day in sorted(self.space.rows.paths) if self.revision(day))
-            in_source = None if self._is_asked_by_day else self.space.first_in_source()
+            only_stored = self._is_asked_by_day or (self.dropped and self.space.rows.paths)
+            in_source = None if only_stored else self.space.first_in_source()
             return min(in_source or date.max, next(stored, date.max))
 
         return self._memo("first", find)
@@ -223,6 +231,12 @@ class EventTable:
                 f"and checks.tolerance allows {allowed:,}. For example, {counts.example}. To do "
                 f"without them, give the table a filter. {mend}"
             )
+        if fewest := self._fewest_if_short(revision):
+            return (
+                f"{self.title} has only {revision.read:,} events for {day}, and no day of the two "
+                f"weeks before had under {fewest:,}. If it was that quiet, add the day to "
+                f"{self.title}.empty_days. If some are missing: {mend}"
+            )
         share = counts.copies / max(counts.events, 1)
         if counts.copies < DUE_EVENTS or share < MORE_COPIES:
             return None
@@ -234,6 +248,17 @@ class EventTable:
             f"{counts.copies:,} of the {counts.events:,} events of {day} in {self.title} are "
             f"copies of another, as if they were delivered twice. {mend}"
         )
+
+    def _fewest_if_short(self, revision: Revision) -> int | None:
+        """The fewest events of a recent day, if this one has so far fewer that it was cut short."""
+        day, source = revision.day, self.space.pipeline.source
+        recent = days_from(day - USUAL_DAYS * ONE_DAY, day - ONE_DAY)
+        ordinary = (one for one in recent if not source.is_empty_on(one))
+        sizes = [one.read for one in filter(None, map(self.revision, ordinary))]
+        # A whole week must be known, since its quietest day sets the standard.
+        if len(sizes) < 7 or min(sizes) < 2 * DUE_EVENTS or source.is_empty_on(day):
+            return None
+        return min(sizes) if revision.read < SHORT_SHARE * min(sizes) else None
 
     def _count(self, revision: Revision) -> EventCounts:
         events, reasons, hashes = 0, list[pa.Array](), [np.empty(0, np.uint64)]
@@ -288,7 +313,25 @@ class EventTable:
             cells[name].is_valid() for name in (PROBLEM, UNDATED) if name in cells.column_names
         ]
         dropped = filtered_out(rows, scope, self.space.pipeline.filter if self.name else None)
-        return pa.array(np.logical_or.reduce([self._repeats(revision, index), dropped, *broken]))
+        copies = self._repeats(revision, index), self._sent_before(revision.day, cells)
+        return pa.array(np.logical_or.reduce([*copies, dropped, *broken]))
+
+    def _sent_before(self, day: date, cells: pa.Table) -> np.ndarray:
+        """Which events of a day's file are dated earlier, and were in their own day's file too."""
+        zone, found = self.space.pipeline.timezone, np.zeros(len(cells), bool)
+        times = np.asarray(instants(cells, day, zone))
+        if (times >= midnight(day, zone)).all():
+            return found
+        first = datetime.fromtimestamp(times.min() // 10**6, ZoneInfo(zone)).date()
+        before = days_from(max(first, day - USUAL_DAYS * ONE_DAY), day - ONE_DAY)
+        names = [KEY, TIME] if KEY in cells.column_names else [*source_columns(cells), TIME]
+        hashes = cell_keys(cells, names)
+        for revision in filter(None, map(self.revision, before)):
+            for index in range(len(revision.parts)):
+                earlier = stored_rows(self.space, revision, index)[2]
+                if set(names) <= set(earlier.column_names):
+                    found |= np.isin(hashes, cell_keys(earlier, names))
+        return found
 
     def _repeats(self, revision: Revision, index: int) -> np.ndarray:
         """Which events of a part have the id of an earlier one, and so count only once."""

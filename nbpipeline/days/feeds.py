@@ -183,6 +183,11 @@ class Feed:
             matcher = LabelMatcher(self.space, days)
             yield from (one for cells in batches for one in split_by_day(matcher.match(cells)))
             self.unmatched.update(matcher.unmatched())
+            if matcher.too_late:
+                self.notes.append(
+                    f"{matcher.too_late:,} labels became known more than label_delay after their "
+                    "row, and do not count. To learn from them, lengthen the delay."
+                )
         elif not pipeline.dated:
             yield from ((days[0], cells) for cells in batches)
         else:

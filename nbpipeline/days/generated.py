@@ -16,7 +16,7 @@ from nbpipeline.days.parts import DayCells, stored_rows
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.schema.names import loose
 from nbpipeline.schema.spelling import Spelling
-from nbpipeline.scoring.history import MICROSECONDS_A_DAY, group_hashes, midnight
+from nbpipeline.scoring.history import MICROSECONDS_A_DAY, group_hashes, midnight, plain_keys
 from nbpipeline.sources.columns import ID, KEY, PROBLEM, TIME
 from nbpipeline.sources.source_cells import Cells
 from nbpipeline.store import fingerprint
@@ -39,7 +39,10 @@ class ActiveRows:
             if table.gap(day):
                 continue
             keys = [table.keys(one, by) for one in days_from(self._first(day), day)]
-            ids = pa.concat_arrays(keys).unique()
+            # A key that is spelt in several ways has one row, under its newest spelling.
+            ids = pa.concat_arrays(keys[::-1]).unique()
+            plain = plain_keys(ids).cast(pa.string())
+            ids = ids.take(pc.index_in(plain.unique(), plain))
             # Ids are published with the type that the events have, as long as they all fit it.
             whole = pc.match_substring_regex(ids, r"^(0|-?[1-9]\d{0,17})$").false_count == 0
             ids = ids.cast(pa.int64()) if whole and types.get(loose(by)) == "integer" else ids
@@ -72,8 +75,8 @@ class OutcomeLabels:
 
     def batches(self, days: list[date], notes: list[str]) -> Iterator[DayCells]:
         table = self._table
-        stored = sorted(table.space.rows.paths, reverse=True)
-        newest = next((day for day in stored if table.revision(day)), date.min)
+        # A day that is stored as empty counts, so that later events cannot change the result.
+        newest = max(table.space.rows.paths, default=date.min)
         for day in days:
             # An outcome that reaches past the last event, or over a missing day, is unknown.
             if fault := table.fault(day + ONE_DAY, min(self._last(day), newest)):

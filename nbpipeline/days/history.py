@@ -114,17 +114,32 @@ class DayHistory:
         """For each table of events, the first and the last day that a column may read."""
         firsts = defaultdict[str | None, date](lambda: self.day)
         for one in self.pipeline.history.values():
-            if self.pipeline.has_table(one.table) and not reads_target(self.pipeline, one):
+            if self._can_read(one) and not reads_target(self.pipeline, one):
                 firsts[one.table] = min(firsts[one.table], self._first_day(one))
         return {name: (first, self.day) for name, first in firsts.items()}
 
     def label_days(self, column: HistoryColumn) -> list[date]:
         """The newest days whose labels were known on this day, as many as the look-back has."""
-        last = self.pipeline.calendar.last_mature(self.day)
+        last = self._newest_labels
         first = self._table(None).first_day()
         return days_from(
             max(last - (column.days - 1) * ONE_DAY, first) if column.days else first, last
         )
+
+    def unstored(self) -> date | None:
+        """A day that the history reads, and that lies outside the days which are in the store."""
+        wanted = [(self._table(name).space.rows, span[0]) for name, span in self.spans().items()]
+        for one in self.pipeline.history.values():
+            days = self.label_days(one) if reads_target(self.pipeline, one) else []
+            wanted += [(self.space.labels, day) for day in days[:1]]
+            with_rows = self.space.rows.with_data(days)
+            if missing := with_rows.keys() - self.space.labels.paths.keys():
+                return min(missing)
+        return next((day for log, day in wanted if day < min(log.paths, default=date.max)), None)
+
+    @property
+    def _newest_labels(self) -> date:
+        return self.pipeline.calendar.last_mature(min(self.day, self.until))
 
     def _fingerprint(self) -> str:
         tables = [self._table(name).content(*span) for name, span in self.spans().items()]
@@ -152,8 +167,15 @@ class DayHistory:
         stretch = -1 if pipeline.source.active else pipeline.timezone != "UTC"
         return max(self.day - (column.days + stretch) * ONE_DAY, first)
 
-    def _has_inputs(self, column: HistoryColumn) -> bool:
+    def _can_read(self, column: HistoryColumn) -> bool:
+        """An earlier model may read a table that the file has dropped, and that has since ended."""
         if not self.pipeline.has_table(column.table):
+            return False
+        table = self._table(column.table)
+        return not table.dropped or min(self.day, self.until) in table.space.rows.paths
+
+    def _has_inputs(self, column: HistoryColumn) -> bool:
+        if not self._can_read(column):
             return False
         if reads_target(self.pipeline, column):
             return all(self._labelled(day).has_inputs(column) for day in self.label_days(column))
@@ -168,7 +190,7 @@ class DayHistory:
         table, definitions = self._table(first.table), list(columns.values())
         if of_target := reads_target(self.pipeline, first):
             days = sorted({day for one in definitions for day in self.label_days(one)})
-            newest, times = self.pipeline.calendar.last_mature(self.day), pa.nulls(len(times))
+            newest, times = self._newest_labels, pa.nulls(len(times))
         else:
             days, newest = days_from(min(map(self._first_day, definitions)), self.day), self.day
 

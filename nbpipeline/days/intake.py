@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -14,6 +15,7 @@ from nbpipeline.days.events import EventTable
 from nbpipeline.days.feeds import Feed
 from nbpipeline.days.history import DayHistory
 from nbpipeline.days.workspace import Workspace
+from nbpipeline.errors import PipelineError
 from nbpipeline.sources.conversion import reads_target
 
 
@@ -42,16 +44,22 @@ class Intake:
         space = self.rows.space
         for pipeline in self._pipelines:
             for name, feed in event_feeds(space, self.rows.new_day, pipeline).items():
-                table, span = EventTable.of(space, pipeline, name), self._spans(pipeline).get(name)
-                days = table.days_to_store(*span) if span else []
-                feed = replace(feed, notes=self.rows.notes, attempt=self.rows.attempt)
-                stored = catch_up(feed, days)
-                # A day on which nothing happened is stored as such, so that it replays so.
-                known_empty = (day for day in days if live or day < max(stored, default=day))
-                empty = [day for day in known_empty if day not in feed.log.paths]
-                for day in [day for day in empty if not table.gap(day)]:
-                    if not space.absent.get((feed.log.revisions.folder, day)):
-                        feed.log.commit(feed.nothing(day).model_copy(update={"supersedes": False}))
+                # The loss of a table that only the live model reads must not stop its successor.
+                with suppress(*(() if name in space.file.events else (PipelineError,))):
+                    self._store_table(pipeline, name, feed, live)
+
+    def _store_table(self, pipeline: ResolvedPipeline, name: str, feed: Feed, live: bool) -> None:
+        space = self.rows.space
+        table, span = EventTable.of(space, pipeline, name), self._spans(pipeline).get(name)
+        days = table.days_to_store(*span) if span else []
+        feed = replace(feed, notes=self.rows.notes, attempt=self.rows.attempt)
+        stored = catch_up(feed, days)
+        # A day on which nothing happened is stored as such, so that it replays so.
+        known_empty = (day for day in days if live or day < max(stored, default=day))
+        empty = [day for day in known_empty if day not in feed.log.paths]
+        for day in [day for day in empty if not table.gap(day)]:
+            if not space.absent.get((feed.log.revisions.folder, day)):
+                feed.log.commit(feed.nothing(day).model_copy(update={"supersedes": False}))
 
     def store_rows(self) -> dict[date, str]:
         """Returns the revisions of the scored and the labelled days that have rows."""

@@ -15,6 +15,7 @@ from nbpipeline.core.numeric.arrays import Integers, Keys, Mask
 from nbpipeline.days.parts import id_keys, stored_keys
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import ConfigError
+from nbpipeline.schema.cells import plain_digits
 from nbpipeline.sources.columns import DAY, ID, KEY, KNOWN
 from nbpipeline.sources.reading import available_days
 from nbpipeline.sources.source_cells import Cells, Selection, read_cells
@@ -78,13 +79,10 @@ class IdIndex:
 
 
 def plain_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Ids without what spreadsheets add or take: leading zeros, `.0`, separators, letter case."""
+    """Ids without what spreadsheets add or take, and in lower case."""
     if pa.types.is_integer(ids.type):
         return ids.cast(pa.string())
-    text = pc.utf8_lower(ids.cast(pa.string()))
-    grouped = pc.match_substring_regex(text, r"^\d{1,3}(,\d{3})+(\.0+)?$")
-    text = pc.if_else(grouped, pc.replace_substring(text, ",", ""), text)
-    return pc.replace_substring_regex(text, r"^'?0*(\d+?)(\.0+)?$", r"\1")
+    return plain_digits(pc.utf8_lower(ids.cast(pa.string())))
 
 
 class LabelMatcher:
@@ -98,6 +96,8 @@ class LabelMatcher:
         # For each batch: every label's id, whether it has a row, and the days that it counts for.
         self._seen: list[pa.Table] = []
         self._by_id_alone = False
+        # Labels of these days' rows that became known only after the delay.
+        self.too_late = 0
 
     def match(self, cells: Cells) -> Cells:
         """One row for each pair of a label and a stored row of the days, with that row's `DAY`."""
@@ -118,7 +118,11 @@ class LabelMatcher:
         ids = labels[ID].cast(pa.string())
         self._seen.append(pa.table({ID: ids, "has_row": has_row, "first": first, "last": last}))
 
-        wanted = fits & np.isin(days, np.array(self._days, _DAYS))
+        asked = np.isin(days, np.array(self._days, _DAYS))
+        # An id that comes back has rows from long before any label, so only a single row tells.
+        single = np.bincount(positions, minlength=len(labels))[positions] == 1
+        self.too_late += int((asked & single & (days < first[positions]) & has_known).sum())
+        wanted = fits & asked
         found = labels.drop_columns([DAY] if has_day else []).take(positions[wanted])
         found = found.append_column(KEY, pa.array(keys[positions[wanted]]))
         return cells._replace(table=found.append_column(DAY, pa.array(days[wanted], pa.date32())))

@@ -39,6 +39,11 @@ def history_from_store(space: Workspace, rows: Rows, scope: Scope) -> pa.Table:
         own = np.asarray(days) == np.datetime64(day)
         times = None if instants is None else instants.filter(own)
         history = DayHistory(space, pipeline, day, until=newest)
+        if missing := history.unstored():
+            raise DataError(
+                f"The history of a row of {day} needs {missing}, which is not in the store. Run: "
+                f"nbpipeline backfill {space.file.file.name} --from {day} --to {day}"
+            )
         tables.append(history.of_rows(rows.only(pa.array(own)), scope, times))
         places.append(np.flatnonzero(own))
     order = np.argsort(np.concatenate(places))

@@ -14,7 +14,7 @@ from nbpipeline.core.summary import WeightedSample
 from nbpipeline.days import summaries
 from nbpipeline.days.due_quality import assess_due_day
 from nbpipeline.days.labelled import FOLDS, LabelledDay
-from nbpipeline.days.outcomes import measure_outcomes
+from nbpipeline.days.labelled_scores import measure_outcomes
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.scoring.evaluation import evaluate

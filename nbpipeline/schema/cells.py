@@ -78,6 +78,13 @@ def as_id(column: pa.Array) -> pa.Array:
     return as_text(column, ())
 
 
+def plain_digits(ids: pa.Array) -> pa.Array:
+    """Ids of digits without what spreadsheets add or take: leading zeros, `.0` and separators."""
+    grouped = pc.match_substring_regex(ids, r"^\d{1,3}(,\d{3})+(\.0+)?$")
+    ids = pc.if_else(grouped, pc.replace_substring(ids, ",", ""), ids)
+    return pc.replace_substring_regex(ids, r"^'?0*(\d+?)(\.0+)?$", r"\1")
+
+
 def respelt(text: pa.Array, rules: Iterable[tuple[str, str]]) -> pa.Array:
     """The text after each pattern in turn is replaced by its new spelling."""
     for pattern, spelling in rules:

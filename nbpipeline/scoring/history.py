@@ -13,7 +13,7 @@ from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.history import Aggregate
 from nbpipeline.core.numeric.arrays import Integers
 from nbpipeline.core.numeric.hashing import row_keys
-from nbpipeline.schema.cells import as_category, without
+from nbpipeline.schema.cells import as_category, plain_digits, without
 from nbpipeline.schema.names import Names
 from nbpipeline.sources import aggregates
 from nbpipeline.sources.aggregates import Ranges
@@ -36,9 +36,20 @@ def key_values(rows: Rows, scope: Scope, name: str) -> pa.Array:
     return as_category(rows.cells(scope.column(name, "a key in by")), rows.missing)
 
 
+def plain_keys(keys: pa.Array) -> pa.Array:
+    """One spelling for keys that exports write differently: 0007 and 7, or C12 and c12.
+
+    A key with both capitals and small letters keeps them, since in such ids they tell keys apart.
+    """
+    keys = keys.dictionary_encode()
+    text = keys.dictionary.cast(pa.string())
+    plain = plain_digits(pc.if_else(pc.utf8_is_upper(text), pc.utf8_lower(text), text))
+    return pa.DictionaryArray.from_arrays(keys.indices, plain, safe=False)
+
+
 def group_hashes(rows: Rows, scope: Scope, by: Sequence[str]) -> pa.Array:
     """A hash of each row's keys. It is null where one of them is missing."""
-    keys = [key_values(rows, scope, name) for name in by]
+    keys = [plain_keys(key_values(rows, scope, name)) for name in by]
     missing = np.logical_or.reduce([np.asarray(key.cast(pa.string()).is_null()) for key in keys])
     return pa.array(row_keys(pa.table(keys, list(map(str, range(len(keys)))))), mask=missing)
 

@@ -113,3 +113,15 @@ def test_two_files_are_compared_on_the_rows_that_have_fallen_due(tmp_path):
         "compare", weaker, "--against", project.file, "--from", day(8), "--to", day(18)
     )
     assert (output.code, "worse" in output.text) == (0, True)
+
+
+@pytest.mark.parametrize("id", ["payment", None])
+def test_a_restatement_corrects_the_labels_on_every_day_that_they_fell_due(tmp_path, id):
+    frame = bookings()
+    wrong = frame.assign(fraud=frame["fraud"].mask(frame["paid_on"] == day(6), "yes"))
+    project = Project(tmp_path, wrong, id=id, label_due="arrival")
+    project.backfill([14])
+    project.save(frame)
+    assert project.command("restate", "--from", day(6)).code == 0
+    window = project.run(14, backfill=True).validated.window
+    assert [one.class_rows for one in window] == [due_on(frame, one.day) for one in window]

@@ -119,6 +119,7 @@ def test_a_table_of_few_events_may_have_empty_days(tmp_path):
     column = {"value": "count(*)", "from": "tickets", "by": "customer", "last": "9d"}
     events = {"tickets": {"path": "tickets.csv", "time": "at"}}
     project = fraud_project(tmp_path, orders(), events=events, history={"tickets": column})
+    project.configure(gate={"confidence": 0})
     assert tickets["at"].dt.date.nunique() < 17
     assert set(project.backfill(range(12, 20)).values()) == {"published"}
     assert features_of(project, 15)["tickets"].max() >= 1
@@ -227,7 +228,7 @@ def test_a_timed_row_has_the_outcome_of_the_days_after_its_time(tmp_path):
 def test_inits_draft_runs_unedited(tmp_path, options):
     without(orders(days=45), 20).to_csv(tmp_path / "orders.csv", index=False)
     file = tmp_path / "draft.yaml"
-    assert command("init", tmp_path / "orders.csv", "--time", "at", *options, "-o", file).code == 0
+    assert command("init", tmp_path / "orders.csv", *options, "-o", file).code == 0
     assert f"empty_days: [{day(20)}]" in file.read_text()
     output = command("run", file)
     assert (output.code, "promoted" in output.text) == (0, True)

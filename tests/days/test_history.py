@@ -237,6 +237,7 @@ def test_shards_give_the_same_scores(tmp_path, monkeypatch):
 def test_a_missing_day_of_the_source_is_not_a_day_without_events(tmp_path):
     frame = orders(days=14)
     project = fraud_project(tmp_path, frame[frame["at"].dt.date != day(9)], history=USUAL)
+    project.configure(gate={"confidence": 0})
     with pytest.raises(DataError, match=f"source has nothing for {day(9)}.*source.empty_days"):
         project.run(11)
     assert project.run(13).scored.outcome == "published"

@@ -66,6 +66,18 @@ def given_pipeline(data: str, target: str, out: Path, keys: dict[str, Any]) -> P
     return pipeline.model_copy(update={"derive": derive, **update})
 
 
+def only_time_column(data: str, out: Path, keys: dict[str, Any]) -> str:
+    """The column that dates the rows, for a draft that needs days and was given no `--time`."""
+    reading = {key: value for key, value in keys.items() if key in ReadOptions.model_fields}
+    # A constant stands in for the target, which plays no part here.
+    given = given_pipeline(data, "1 = 1", out, {**reading, "classes": ("false", "true")})
+    times = [name for name, guess in Survey(given).guesses.items() if guess.kind == "time"]
+    if len(times := [name for name in times if name != keys.get("label_due")]) != 1:
+        choice = f" It could be {' or '.join(times)}." if times else ""
+        raise ConfigError(f"Name the column that dates each row in --time.{choice}")
+    return times[0]
+
+
 class Draft:
     """The file in sections. Each is a method that returns whole lines of YAML."""
 
