@@ -1,8 +1,11 @@
 """Finding one scored row again, with the features and the model that gave its score."""
 
+from bisect import bisect
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +19,7 @@ from nbpipeline.errors import DamagedFileError, DataError
 from nbpipeline.sources.columns import ID, ROW
 from nbpipeline.store import Store, history, models, tables
 from nbpipeline.store.records import Publication
-from nbpipeline.store.revisions import ROWS
+from nbpipeline.store.revisions import PUBLISHED, ROWS
 
 # A row's history is read from at most this many days, and this many rows in all.
 HISTORY_DAYS, HISTORY_ROWS = 60, 5_000_000
@@ -60,19 +63,23 @@ def scored_row(pipeline: Pipeline, store: Store, id: str, day: date | None = Non
 def score_history(store: Store, row: ScoredRow, label: str) -> dict[date, float]:
     """The id's published probability of a class on the days around the row's, oldest first."""
     name, own = next(iter(row.score)), f"probability_{label}"
-    wanted, left, found = [name, own if own in row.score else "probability"], HISTORY_ROWS, {}
-    for day in sorted(history.published_days(store), key=lambda day: abs(day - row.day))[
-        :HISTORY_DAYS
-    ]:
-        published = history.publication(store, day)
-        if published is None or (left := left - published.rows) < 0:
-            break
+    column = own if own in row.score else "probability"
+    paths = PUBLISHED.newest_paths(store)
+    nearest = sorted(paths, key=lambda day: abs(day - row.day))[:HISTORY_DAYS]
+    days = store.read_many([paths[day] for day in nearest], Publication)
+    days = days[: bisect(list(accumulate(one.rows for one in days)), HISTORY_ROWS)]
+
+    def probability(published: Publication) -> float | None:
         # A damaged file of another day costs the chart a point, and not the reader an answer.
         with suppress(DamagedFileError):
-            scores = tables.get_table(store, published.file, wanted)
+            scores = tables.get_table(store, published.file, [name, column])
             if scores.num_columns == 2 and len(match := _with_id(scores, name, row.id)):
-                found[day] = match[wanted[1]][0].as_py()
-    return dict(sorted(found.items()))
+                return float(match[column][0].as_py())
+        return None
+
+    with ThreadPoolExecutor(8) as pool:
+        found = zip(nearest, pool.map(probability, days), strict=False)
+        return dict(sorted((day, value) for day, value in found if value is not None))
 
 
 def _score_of(store: Store, published: Publication, id: str) -> dict[str, Any] | None:
