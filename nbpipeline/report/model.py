@@ -46,7 +46,8 @@ class ModelView:
     def tested_on(self) -> str:
         rows, days = wording.count(self.version.quality.rows), self.version.held_out_days
         if days:
-            return f"{rows} held-out rows of {wording.days(days)}"
+            twin = ", scored by the same model fitted without them" if self.version.probe else ""
+            return f"{rows} held-out rows of {wording.days(days)}{twin}"
         return f"{rows} held-out rows, each scored by a model that was fitted without it"
 
     @cached_property
