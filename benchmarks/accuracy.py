@@ -9,6 +9,8 @@ CatBoost come with the `bench` extra. They are slow, so `--cache FILE` keeps the
 
 import argparse
 import json
+import time
+import timeit
 import warnings
 from pathlib import Path
 
@@ -118,11 +120,16 @@ class TunedLightGBM:
 class CatBoost:
     """Up to 1,000 trees, which stop early on 15% of the training rows."""
 
+    def __init__(self, **settings):
+        self.settings = settings
+
     def fit(self, X, y):
         from catboost import CatBoostClassifier
 
         X_fit, X_stop, y_fit, y_stop = stopping_split(self.filled(X), y)
-        self.trees = CatBoostClassifier(cat_features=CATEGORIES(X), allow_writing_files=False)
+        self.trees = CatBoostClassifier(
+            cat_features=CATEGORIES(X), allow_writing_files=False, **self.settings
+        )
         self.trees.fit(X_fit, y_fit, eval_set=(X_stop, y_stop), early_stopping_rounds=50, verbose=0)
         return self
 
@@ -208,6 +215,28 @@ def print_table(sets, models, first_fold, cache):
     print()
 
 
+def print_speed(sets):
+    """Time a fit and a prediction of the first fold, beside LightGBM at its defaults."""
+    from lightgbm import LGBMClassifier
+
+    def seconds(work, *arguments):
+        return min(timeit.repeat(lambda: work(*arguments), timer=clock, repeat=5, number=1))
+
+    # With one thread, the processor's time is a fair measure even on a busy machine.
+    clock = time.process_time if pa.cpu_count() == 1 else time.perf_counter
+    print("| set | fit | LightGBM | ratio | score | LightGBM | ratio |\n|" + "---|" * 7)
+    for name, data in sets.items():
+        X, y, tested = data.drop(columns=["target", "fold"]), data["target"], data["fold"] == 0
+        X, models = (
+            with_categories(X, X[~tested]),
+            (NaiveBayes(), LGBMClassifier(verbose=-1, n_jobs=pa.cpu_count())),
+        )
+        fits = [seconds(model.fit, X[~tested], y[~tested]) for model in models]
+        scores = [seconds(model.predict_proba, X[tested]) for model in models]
+        cells = (f"{a * 1e3:.0f} ms | {b * 1e3:.0f} ms | {b / a:.1f}" for a, b in (fits, scores))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
@@ -215,12 +244,16 @@ def main():
     parser.add_argument("--models", nargs="+", choices=[*{**OURS, **FOR_TABLES, **FOR_TEXT}])
     parser.add_argument("--first-fold", action="store_true", help="test on the first fold alone")
     parser.add_argument("--cache", type=Path, help="a JSON file that keeps the peers' figures")
+    parser.add_argument("--speed", action="store_true", help="time the default and LightGBM")
     given = parser.parse_args()
     files = sorted(given.folder.glob("*.parquet"))
     sets = {f.stem: pd.read_parquet(f) for f in files if not given.sets or f.stem in given.sets}
     if not sets:
         parser.error(f"{given.folder} holds no such .parquet file.")
     warnings.filterwarnings("ignore", module="sklearn")
+    if given.speed:
+        print_speed(sets)
+        return
     for text, peers in (False, FOR_TABLES), (True, FOR_TEXT):
         models = {**OURS, **peers}
         models = {name: models[name] for name in given.models or models if name in models}

@@ -55,6 +55,13 @@ class TermInfo(Result):
     note: str = ""
 
 
+class Persistence(Result):
+    """This `share` of a change in the class rates over the newest `days` is expected to last."""
+
+    days: int
+    share: float
+
+
 class Stability(Result):
     """The rows of each class within closed windows around one value, narrowest window first."""
 

@@ -122,7 +122,9 @@ class LabelledDay:
             names = *model.features, *measured_columns(model)
             tables.append(pa.table({name: seen[name] for name in names} | added))
         table = pa.concat_tables(tables).combine_chunks()
-        return WeightedSample(table, table[LABEL].combine_chunks(), table[WEIGHT].to_numpy())
+        labels = table[LABEL].combine_chunks()
+        stands_for = 1 / shares[pc.index_in(labels, classes).to_numpy()]
+        return WeightedSample(table, labels, table[WEIGHT].to_numpy(), stands_for)
 
     @cached_property
     def _join(self) -> LabelJoin | None:

@@ -113,7 +113,10 @@ def _segments(pipeline: ResolvedPipeline) -> object:
 
 
 def _joined(samples: Sequence[WeightedSample]) -> WeightedSample:
-    tables, labels, weights = zip(*samples, strict=True)
+    tables, labels, weights, rows = zip(*samples, strict=True)
     return WeightedSample(
-        pa.concat_tables(tables), pa.concat_arrays(labels), np.concatenate(weights)
+        pa.concat_tables(tables),
+        pa.concat_arrays(labels),
+        np.concatenate(weights),
+        np.concatenate(rows),
     )

@@ -7,6 +7,7 @@ few blocks, and the order of the merges depends on its days alone, so every run 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
+from nbpipeline.core.learners.recency import Period, recency_weighted
 from nbpipeline.core.results import Result
 from nbpipeline.core.summary import Summary
 from nbpipeline.store import Store, fingerprint
@@ -33,6 +34,28 @@ def merged_days(store: Store, days: Sequence[TrainingDay]) -> Summary:
     """`days` is sorted and not empty."""
     files = tuple(file for block in _blocks(days) for file in _files(store, block))
     return store.memo(files, lambda: merged(store, files))
+
+
+def periods(store: Store, days: Sequence[TrainingDay]) -> list[Period]:
+    """The days in blocks that grow with their age, so that recent days can be weighted apart."""
+    start, newest = days[0].day.toordinal(), days[-1].day.toordinal()
+    found, end = [], newest + 1
+    while end > start:
+        room = min(end - start, max((newest - end) // 2, 1))
+        length = min(end & -end, 1 << (room.bit_length() - 1))
+        if block := [day for day in days if end - length <= day.day.toordinal() < end]:
+            found.append(
+                Period(merged(store, _files(store, block)), [day.day.toordinal() for day in block])
+            )
+        end -= length
+    return found[::-1]
+
+
+def weighted_days(store: Store, days: Sequence[TrainingDay], half_life: float | None) -> Summary:
+    if half_life is None:
+        return merged_days(store, days)
+    key = fingerprint(half_life, [(day.day, day.summaries) for day in days])
+    return store.memo(key, lambda: recency_weighted(periods(store, days), half_life))
 
 
 def _blocks(days: Sequence[TrainingDay]) -> Iterator[list[TrainingDay]]:

@@ -18,9 +18,8 @@ def learnt_summary(space: Workspace, validated: Validated, transformed: Transfor
     if transformed.summary:
         return summaries.merged(space.store, [transformed.summary])
     learnt = set(transformed.learnt_days)
-    return summaries.merged_days(
-        space.store, [one for one in validated.window if one.day in learnt]
-    )
+    days = [one for one in validated.window if one.day in learnt]
+    return summaries.weighted_days(space.store, days, transformed.half_life)
 
 
 def balanced_summary(space: Workspace, learnt: Summary, balanced: Balanced) -> Summary:

@@ -64,7 +64,10 @@ def compare(
     else:
         places = _runs_of_days(order[used], folds + 1)
     members = (np.flatnonzero(places == place) for place in np.unique(places))
-    parts = [WeightedSample(table.take(at), labels.take(at), weights[used][at]) for at in members]
+    parts = [
+        WeightedSample(table.take(at), labels.take(at), weights[used][at], np.ones(len(at)))
+        for at in members
+    ]
 
     # Each part is summarised once for all the folds, and for all the methods that count alike.
     windows: dict[str, list[Summary]] = {}
@@ -120,21 +123,29 @@ def _cross_validated(
             refusal = str(error)
     if not found:
         return Comparison(recipe.model.method, None, None, None, refusal)
-    aucs = [each.auc for each in found if each.auc is not None]
+    qualities, accuracies = zip(*found, strict=True)
+    aucs = [each.auc for each in qualities if each.auc is not None]
     return Comparison(
         recipe.model.method,
         auc=float(np.mean(aucs)) if aucs else None,
-        log_loss=float(np.mean([each.log_loss for each in found])),
-        accuracy=float(np.mean([np.trace(each.confusion) / each.rows for each in found])),
+        log_loss=float(np.mean([each.log_loss for each in qualities])),
+        accuracy=float(np.mean(accuracies)),
         note=refusal and f"Only {len(found)} of {len(tests)} folds. {refusal}",
     )
 
 
-def _tested(recipe: Recipe, window: Summary, test: WeightedSample) -> Quality:
+def _tested(recipe: Recipe, window: Summary, test: WeightedSample) -> tuple[Quality, float]:
     model = train(window, recipe)
     probabilities = model.probabilities(test.table)
     predicted, base_rates = probabilities.argmax(axis=1), window.totals / window.totals.sum()
-    classes, positive = model.classes, model.positive
-    return quality(
-        classes, positive, test.labels, probabilities, predicted, base_rates, test.weights
+    right = np.array(model.classes)[predicted] == test.labels.to_numpy(zero_copy_only=False)
+    found = quality(
+        model.classes,
+        model.positive,
+        test.labels,
+        probabilities,
+        predicted,
+        base_rates,
+        test.weights,
     )
+    return found, float(np.average(right, weights=test.weights))

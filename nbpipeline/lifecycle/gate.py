@@ -91,7 +91,9 @@ def _compare(
     pipeline = space.pipeline
     days, unseen = list(validated.window), "the held-out rows"
     if pipeline.dated:
-        new_to_both = [day for day in candidate.held_out_days if day not in live.learnt]
+        # The models are compared through their twins, which never learnt their held-out days.
+        seen = live.learnt.keys() - live.held_out_days
+        new_to_both = [day for day in candidate.held_out_days if day not in seen]
         days = [day for day in days if day.day in new_to_both]
         unseen = " to ".join(map(str, sorted({*new_to_both[:1], *new_to_both[-1:]})))
     if not days:

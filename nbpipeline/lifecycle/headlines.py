@@ -63,6 +63,8 @@ def _transformed(transformed: Transformed) -> list[str]:
     if transformed.held_out_days:
         learnt, held_out = span(transformed.learnt_days), span(transformed.held_out_days)
         lines.append(f"Learning from {learnt}; testing on {held_out}.")
+    if transformed.half_life:
+        lines.append(f"A day's weight halves every {transformed.half_life:.0f} days.")
     return lines
 
 

@@ -43,6 +43,7 @@ def evaluate(
         np.concatenate(predicted),
         base_rates / base_rates.sum(),
         np.concatenate([sample.weights for _, sample in tests]),
+        np.concatenate([sample.rows for _, sample in tests]),
     )
 
 
@@ -55,7 +56,7 @@ def sample_predictions(
         merit = probabilities[:, model.classes.index(model.positive)]
         if decision.costs:
             merit = np.nan_to_num(expected_saving(merit, decision, costs))
-        taken = np.cumsum(sample.weights[np.argsort(-merit, kind="stable")])
+        taken = np.cumsum(sample.rows[np.argsort(-merit, kind="stable")])
         within = np.searchsorted(taken, decision.top_k * days, side="right")
         decision = decision.model_copy(update={"top_k": max(1, int(within))})
     return decide(model, probabilities, decision, costs)

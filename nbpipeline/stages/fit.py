@@ -7,7 +7,8 @@ import nbpipeline
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.diagnostics import independence, profiles
 from nbpipeline.core.diagnostics.drift import DriftReference
-from nbpipeline.core.learners import fitting
+from nbpipeline.core.diagnostics.metrics import loss_gap
+from nbpipeline.core.learners import fitting, recency
 from nbpipeline.core.model import Model
 from nbpipeline.core.results import Quality
 from nbpipeline.core.summary import Summary, WeightedSample
@@ -15,7 +16,7 @@ from nbpipeline.days import window
 from nbpipeline.days.labelled import FOLDS
 from nbpipeline.days.quality import held_out_quality
 from nbpipeline.days.request import RunRequest
-from nbpipeline.days.summaries import merged, merged_days
+from nbpipeline.days.summaries import merged, merged_days, weighted_days
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.store import fingerprint, ledger, models
@@ -24,6 +25,8 @@ from nbpipeline.store.steps import code_fingerprint
 
 # This many of the newest days show the drift measure how much each column ordinarily swings.
 SWING_DAYS = 7
+# More days always dilute what a model knows of any one day, so it takes this much to contradict.
+CONTRADICTION_Z, CONTRADICTION_SHARE = 3.0, 0.03
 
 
 def fit(
@@ -66,20 +69,32 @@ def _train(
     choices = window.TransformChoices.model_validate_json(store.get(transformed.transforms)).columns
     model = fitting.fit(window.balanced_summary(space, summary, balanced), choices, pipeline.recipe)
 
+    usable, learnt_days = [one for one in days if one.class_rows], transformed.learnt_days
     if pipeline.dated:
-        held_out = [one for one in days if one.day in transformed.held_out_days]
-        tests = [(model, merged_days(store, held_out).sample)]
-        recent = [one for one in days if one.class_rows][-SWING_DAYS:]
+        held_out, recent = usable[-len(transformed.held_out_days) :], usable[-SWING_DAYS:]
+        earlier = usable[: -len(held_out)]
+        known = weighted_days(store, earlier, transformed.half_life)
+        twin = fitting.train(known, pipeline.recipe)
+        tests = [(twin, merged_days(store, held_out).sample)]
+        if _contradicts(pipeline, model, twin, merged(store, earlier[-1].summaries).sample):
+            model, summary, learnt_days = twin, known, learnt_days[: len(earlier)]
+        elif lasting := transformed.persistence:
+            newest = merged(
+                store, [file for one in usable[-lasting.days :] for file in one.summaries]
+            )
+            model = recency.with_recent_rates(model, newest.sample, lasting.share)
     else:
-        held_out, tests, recent = list(days), _fold_tests(space, days[0].summaries), []
+        held_out, recent, known = list(days), [], summary
+        tests = _fold_tests(space, days[0].summaries)
     reference = DriftReference.of(summary, model, [merged(store, one.summaries) for one in recent])
-    quality = held_out_quality(space, ingested, held_out, tests, summary.class_rows)
+    quality = held_out_quality(space, ingested, held_out, tests, known.class_rows)
+    has_twin = model is not tests[0][0]
 
     def put(data: bytes) -> str:
         return store.put(day, data, "json")
 
     contents = dict.fromkeys(space.window(day), "") | {one.day: one.content for one in days}
-    learnt = {one: contents.pop(one) for one in transformed.learnt_days}
+    learnt = {one: contents.pop(one) for one in learnt_days}
     return ModelVersion(
         version=name,
         day=day,
@@ -90,13 +105,37 @@ def _train(
         held_out_days=transformed.held_out_days,
         class_rows=summary.class_rows,
         model=put(model.to_json()),
-        probe=None if pipeline.dated else put(tests[0][0].to_json()),
+        probe=put(tests[0][0].to_json()) if has_twin else None,
+        half_life=transformed.half_life,
+        persistence=transformed.persistence if has_twin else None,
         drift_reference=put(reference.to_json()),
         quality=quality,
         terms=model.describe(),
         dependence=independence.dependence(summary.sample, pipeline.recipe),
         objection=_objection(pipeline, quality),
         profile=put(profiles.profile(model, summary, profiles.READABLE).to_json()),
+    )
+
+
+def _contradicts(
+    pipeline: ResolvedPipeline, model: Model, twin: Model, day_before: WeightedSample
+) -> bool:
+    """Whether learning the held-out days makes the model clearly worse on the day before them.
+
+    Their labels may then be wrong, and nothing newer can tell yet. So they wait until later days
+    can test them, and the twin is published instead.
+    """
+    table, labels, weights, _ = day_before
+    gap = loss_gap(
+        model.classes,
+        model.probabilities(table),
+        twin.classes,
+        twin.probabilities(table),
+        labels,
+        weights,
+    )
+    return gap.z > CONTRADICTION_Z and gap.a > gap.b * (
+        1 + max(pipeline.gate.tolerance, CONTRADICTION_SHARE)
     )
 
 
@@ -129,7 +168,10 @@ def _objection(pipeline: ResolvedPipeline, quality: Quality) -> str | None:
         )
     # Only these two methods claim calibrated probabilities; the others are judged by ranks.
     calibrated = pipeline.model.method in ("default", "scorecard") and not pipeline.model.priors
-    if calibrated and quality.log_loss >= quality.base_log_loss:
+    # A few odd days can put a sound model a little behind the base rate. Refusing it would keep an
+    # older model, which is no better on such days and knows less of the newest.
+    allowed = quality.base_log_loss * (1 + pipeline.gate.tolerance * pipeline.dated)
+    if calibrated and quality.log_loss >= allowed:
         return (
             f"Its log loss of {quality.log_loss:.4f} on held-out rows is no better than the "
             f"base rate's {quality.base_log_loss:.4f}."

@@ -1,12 +1,13 @@
-"""Stage 3: merge the window, and choose the transform that makes each column most normal."""
+"""Stage 3: weight and merge the window's days, and choose each column's transform."""
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from nbpipeline.config import ResolvedPipeline
+from nbpipeline.core.learners import recency
 from nbpipeline.core.learners.fitting import choose_transforms
-from nbpipeline.days import window
+from nbpipeline.days import summaries, window
 from nbpipeline.days.request import RunRequest
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.store import fingerprint
@@ -14,8 +15,8 @@ from nbpipeline.store.records import ColumnTransform, TrainingDay, Transformed, 
 
 # The newest days are held out until they hold this many rows of the scarcer class,
 HELD_OUT_ROWS = 300
-# but never more than this many days, nor more than a fifth of the window.
-HELD_OUT_DAYS = 14
+# and are enough days that one odd day does not decide, but never over a fifth of the window.
+FEWEST_HELD_OUT_DAYS, MOST_HELD_OUT_DAYS = 5, 14
 
 
 def transform(space: Workspace, request: RunRequest, validated: Validated) -> Transformed:
@@ -23,23 +24,37 @@ def transform(space: Workspace, request: RunRequest, validated: Validated) -> Tr
     usable = [day for day in validated.window if day.class_rows]
     # A snapshot is tested by folds instead.
     held_out = _held_out(pipeline, usable) if pipeline.dated else []
-    learnt = usable[: len(usable) - len(held_out)]
+    earlier = usable[: len(usable) - len(held_out)]
+    # The other methods are formulas over the whole window, so only the default one forgets.
+    forgets = pipeline.dated and pipeline.model.method == "default" and bool(earlier)
+    persistence = None
+    if forgets and not pipeline.model.priors:
+        rates = {day.day.toordinal(): day.class_rows for day in usable}
+        persistence = recency.persistence(rates, request.day.toordinal())
     # Files are named by their content, so an unchanged snapshot gives the same model on any day.
     rows = [
         (pipeline.dated and day.day, day.content, [Path(file).name for file in day.summaries])
         for day in validated.window
     ]
     planned = Transformed(
-        fingerprint=fingerprint(pipeline.recipe.model_dump(exclude={"balance"}), rows),
-        learnt_days=tuple(day.day for day in learnt),
+        fingerprint=fingerprint(
+            pipeline.recipe.model_dump(exclude={"balance"}), rows, persistence, pipeline.label_delay
+        ),
+        learnt_days=tuple(day.day for day in usable if earlier),
+        persistence=persistence,
         held_out_days=tuple(day.day for day in held_out),
-        obstacle=_obstacle(pipeline, request, validated.window, learnt),
+        obstacle=_obstacle(pipeline, request, validated.window, earlier),
     )
     if planned.obstacle:
         return planned
 
     def choose() -> Transformed:
-        summary = window.learnt_summary(space, validated, planned)
+        half_life = None
+        if forgets:
+            periods = summaries.periods(space.store, usable)
+            half_life = recency.choose_half_life(periods, lag=pipeline.label_delay + 1)
+        weighted = planned.model_copy(update={"half_life": half_life})
+        summary = window.learnt_summary(space, validated, weighted)
         choices = choose_transforms(summary, pipeline.recipe)
         transforms = window.TransformChoices(columns=choices).model_dump_json().encode()
         shown = (
@@ -53,7 +68,7 @@ def transform(space: Workspace, request: RunRequest, validated: Validated) -> Tr
             )
             for column, choice in choices.items()
         )
-        return planned.model_copy(
+        return weighted.model_copy(
             update={
                 "summary": window.hand_on(space, request, summary),
                 "transforms": space.store.put(request.day, transforms, "json"),
@@ -76,9 +91,11 @@ def _scarcer_class_rows(pipeline: ResolvedPipeline, days: Sequence[TrainingDay])
 
 
 def _held_out(pipeline: ResolvedPipeline, days: Sequence[TrainingDay]) -> Sequence[TrainingDay]:
-    most = max(1, min(HELD_OUT_DAYS, len(days) // 5))
+    most = max(1, min(MOST_HELD_OUT_DAYS, len(days) // 5))
     enough = (
-        n for n in range(1, most) if _scarcer_class_rows(pipeline, days[-n:]) >= HELD_OUT_ROWS
+        n
+        for n in range(FEWEST_HELD_OUT_DAYS, most)
+        if _scarcer_class_rows(pipeline, days[-n:]) >= HELD_OUT_ROWS
     )
     return days[-next(enough, most) :]
 
@@ -89,7 +106,7 @@ def _obstacle(
     days: Sequence[TrainingDay],
     learnt: Sequence[TrainingDay],
 ) -> str | None:
-    """Why no model can be trained."""
+    """Why no model can be trained on the `learnt` days, which are those not held out."""
     refused = [day for day in days if day.refusal]
     cause = f" {refused[-1].day} is left out: {refused[-1].refusal}" if refused else ""
     if pipeline.dated and not learnt:

@@ -15,6 +15,7 @@ from nbpipeline.core.results import (
     GroupOutcome,
     GroupVolume,
     Normality,
+    Persistence,
     Quality,
     QualityEstimate,
     Result,
@@ -182,7 +183,10 @@ class Transformed(Result):
 
     fingerprint: str
     learnt_days: tuple[date, ...] = ()
+    # The newest of the learnt days, on which a twin of the model that lacks them is tested.
     held_out_days: tuple[date, ...] = ()
+    half_life: float | None = None
+    persistence: Persistence | None = None
     summary: str | None = None
     transforms: str | None = None
     choices: tuple[ColumnTransform, ...] = ()
@@ -206,12 +210,12 @@ class ModelVersion(Result):
     settings: dict[str, Any]
     # Day to the content fingerprint of its labelled rows.
     learnt: dict[date, str]
-    # The same for the window's other days: held out, refused, or empty ("").
+    # The same for the window's other days: only held out, refused, or empty ("").
     unlearnt: dict[date, str]
     held_out_days: tuple[date, ...]
     class_rows: dict[str, float]
     model: str
-    # For a snapshot: the same model without the held-out rows, which the gate compares.
+    # The same model without the held-out rows, which the gate compares.
     probe: str | None
     drift_reference: str
     quality: Quality
@@ -221,6 +225,9 @@ class ModelVersion(Result):
     objection: str | None
     # What each term does, as a `ModelProfile`.
     profile: str | None = None
+    # The days after which a row counts half as much, and the prior's share of the newest rates.
+    half_life: float | None = None
+    persistence: Persistence | None = None
 
     @property
     def calibrated(self) -> bool:

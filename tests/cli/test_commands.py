@@ -86,7 +86,7 @@ def test_explain_adds_up_to_the_published_score(project, base, scale):
 def test_models_lists_lineage_and_the_live_one(project):
     listed = json.loads(project.command("models", "--json").text)
     assert [model["live"] for model in listed] == [False] * 5 + [True]
-    assert list(listed[-1]["learnt"]) == [str(day(number)) for number in range(1, 7)]
+    assert list(listed[-1]["learnt"]) == [str(day(number)) for number in range(1, 8)]
     assert listed[-1]["version"] in project.command("models", "--on", day(8)).text
 
 

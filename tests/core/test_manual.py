@@ -10,7 +10,7 @@ import yaml
 from nbpipeline.config.pipeline import Pipeline
 
 ROOT = Path(__file__).parents[2]
-pages = pytest.mark.parametrize("page", ["model.md", "methods.md"])
+pages = pytest.mark.parametrize("page", ["model.md", "methods.md", "reasons.md"])
 
 
 def examples(page, language):

@@ -231,7 +231,7 @@ def test_a_bad_label_within_the_tolerance_is_reported_once(tmp_path, make):
 @pytest.mark.parametrize("id", ["payment", None])
 def test_a_day_with_too_few_rows_is_not_learnt_from(tmp_path, id):
     project = Project(tmp_path, payments().drop(range(500, 950)), id=id, checks={"min_rows": 100})
-    assert project.run(5).transformed.learnt_days == (day(1), day(3))
+    assert project.run(5).transformed.learnt_days == (day(1), day(3), day(4))
 
 
 def test_a_declined_approval_is_recorded_and_moves_nothing(tmp_path):

@@ -51,7 +51,7 @@ def test_the_next_night_learns_from_its_stored_days(file):
     assert command("run", file, "--day", day(6)).code == 0
     store = Store.open(load_pipeline(file))
     record = history.run_record(store, day(6), "live")
-    assert record.transformed.learnt_days == (day(1), day(2), day(3), day(4))
+    assert record.transformed.learnt_days == tuple(map(day, range(1, 6)))
     assert (record.fitted.outcome, record.scored.model) == ("held", ledger.live(store))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
+from nbpipeline.core.numeric.arrays import Floats, Integers, Mask, totals_by
 from nbpipeline.core.results import Curves, Quality
 
 # The probability that a loss is charged at when the model gave the true class less.
@@ -76,21 +76,24 @@ def quality(
     predicted: Integers,
     base_rates: Floats,
     weights: Floats | None = None,
+    rows: Floats | None = None,
 ) -> Quality:
     """How well (rows, classes) `probabilities` and `predicted` class indices fit the `labels`.
 
     With over two classes, the AUC and average precision are means of each class against the rest.
-    A label that the model lacks becomes a further class, of probability zero.
+    A label that the model lacks becomes a further class, of probability zero. The `weights` say
+    how much each row matters. The counts ignore them, and follow how many `rows` each stands for.
     """
     names = (*classes, *sorted(set(pc.unique(labels).to_pylist()) - set(classes)))
     codes = _codes(labels, names)
     weights = np.ones(len(codes)) if weights is None else np.asarray(weights, dtype=np.float64)
+    rows = np.ones(len(codes)) if rows is None else rows
     if not (counted := weights > 0).all():
-        codes, weights = codes[counted], weights[counted]
+        codes, weights, rows = codes[counted], weights[counted], rows[counted]
         probabilities, predicted = probabilities[counted], predicted[counted]
-    size, rows = len(names), float(weights.sum())
-    confusion = np.bincount(codes * size + predicted, weights, size * size).reshape(size, size)
-    class_rows = confusion.sum(axis=1)
+    size = len(names)
+    confusion = np.bincount(codes * size + predicted, rows, size * size).reshape(size, size)
+    class_rows, class_weights = confusion.sum(axis=1), totals_by(codes, weights, size)
 
     target = None if positive is None else names.index(positive)
     judged = [target] if target is not None and len(classes) == 2 else range(len(classes))
@@ -106,19 +109,21 @@ def quality(
         auc, average_precision = float(aucs.mean()), float(precisions.mean())
         # A class of three rows says little about chance, so it must not drown the others.
         auc_z = float(((aucs - 0.5) / errors**2).sum() / (1 / errors).sum())
-    if target is not None and rows:
+    if target is not None and len(codes):
         predicted_rate = _mean(probabilities[:, target], weights)
-        actual_rate = class_rows[target] / rows
+        actual_rate = class_weights[target] / class_weights.sum()
     commonest = sorted(rankings, key=lambda code: -class_rows[code]) if target is None else []
     return Quality(
-        rows=rows,
+        rows=float(rows.sum()),
         classes=names,
         class_rows=class_rows.tolist(),
         auc=auc,
         auc_z=auc_z,
         average_precision=average_precision,
         log_loss=_mean(_losses(probabilities, codes), weights),
-        base_log_loss=_mean(_losses(np.tile(base_rates, (size, 1)), np.arange(size)), class_rows),
+        base_log_loss=_mean(
+            _losses(np.tile(base_rates, (size, 1)), np.arange(size)), class_weights
+        ),
         predicted_rate=predicted_rate,
         actual_rate=actual_rate,
         confusion=tuple(map(tuple, confusion.tolist())),

@@ -42,9 +42,15 @@ def estimate_column(training: Training, name: str) -> EstimatedTable:
     summary, recipe = training.summary, training.recipe
     feature, wanted = recipe.features[name], parametric.likelihood_of(name, recipe)
     is_default = recipe.model.method == "default"
-    table = tally(
-        summary, name, find_codes=is_default and wanted != "gaussian" and not feature.monotone
-    )
+    if is_default:
+        rows = summary.totals / training.holdout.unit
+        bins = DEFAULTS.bins * (2 if rows.sum() >= DEFAULTS.rows_for_finer_bins else 1)
+        find_codes = wanted != "gaussian" and not feature.monotone
+        table = tally(
+            summary, name, bins, class_emphasis(rows) / training.holdout.unit, find_codes=find_codes
+        )
+    else:
+        table = tally(summary, name, DEFAULTS.bins)
     observed, (axis,) = _observed(training.holdout, table), table.axes
     if not is_default or observed.counts[axis.missing].sum() < DEFAULTS.fewest_missing:
         observed = observed.only(axis.known)
@@ -59,6 +65,12 @@ def estimate_column(training: Training, name: str) -> EstimatedTable:
         elif wanted == "auto" and training.transforms[name].normal:
             best = max(best, _gaussian(training, axis, observed, best), key=lambda each: each.gain)
     return EstimatedTable(table.axes, observed.counts, best)
+
+
+def class_emphasis(rows: Floats) -> Floats:
+    """Return how much each class's rows count in placing bins, so that a rare class gets some."""
+    raised = DEFAULTS.rare_class_share * rows.max() / np.maximum(rows, DEFAULTS.rare_class_rows)
+    return np.asarray(np.maximum(raised, 1))
 
 
 def estimate_cells(training: Training, table: ContingencyTable, likelihood: str) -> EstimatedTable:

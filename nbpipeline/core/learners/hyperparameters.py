@@ -12,6 +12,13 @@ class Hyperparameters:
     singleton_margin: float = 4.0
     # Being missing is evidence once this many training rows lack the value.
     fewest_missing: int = 10
+    # A number's bins. They are twice as many from this number of observations.
+    bins: int = 64
+    rows_for_finer_bins: int = 100_000
+    # In placing bins, a rare class counts as up to this share of the largest class. One of few rows
+    # is raised less, or the bins would close in around single rows of it.
+    rare_class_share: float = 0.3
+    rare_class_rows: int = 640
 
     # Screening. A real column's p-value is taken to follow Beta(`signal_shape`, 1).
     signal_shape: float = 0.35
@@ -78,6 +85,20 @@ class Hyperparameters:
     # In the final fit, the weight of each round's tables is drawn towards `round_weight`.
     round_ridge: float = 30.0
     round_weight: float = 0.8
+
+    # Dated rows. The half-lives that are tried are shares of the window, and at least some days.
+    half_life_shares: tuple[float, ...] = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
+    shortest_half_life: float = 2.0
+    recency_bins: int = 8
+    recency_levels: int = 1000
+    recency_pseudo_counts: tuple[float, ...] = (1.0, 16.0, 256.0, 4096.0)
+    # Forgetting must gain this much log likelihood, and this many standard errors.
+    recency_margin: float = 5.0
+    recency_z: float = 2.0
+    # The numbers of newest days whose class rates are tried as a forecast, and the t^2 needed.
+    persistence_spans: tuple[int, ...] = (1, 3, 7)
+    fewest_persistence_days: int = 10
+    least_persistence_gain: float = 2.0
 
 
 DEFAULTS = Hyperparameters()

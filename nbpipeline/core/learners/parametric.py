@@ -23,9 +23,8 @@ from nbpipeline.core.text.textbook import fit_textbook
 from nbpipeline.core.transforms import Transform
 from nbpipeline.errors import DataError
 
-# The bins in which a curve is shown, and those of a number that is treated as a category.
+# The bins in which a curve is shown.
 CURVE_BINS = 12
-CATEGORY_BINS = 32
 # The families that read a number as a count of events.
 COUNTING = ("multinomial", "complement", "bernoulli")
 
@@ -87,7 +86,7 @@ class CountLikelihoods:
             return self._bernoulli(column)
         if likelihood == "window":
             return self._window(column)
-        return self._cells(tally(self._summary, column, CATEGORY_BINS), "categorical")
+        return self._cells(tally(self._summary, column), "categorical")
 
     def joint(self, columns: tuple[str, ...]) -> TableTerm:
         return self._cells(tally_joint(self._summary, columns), "joint")

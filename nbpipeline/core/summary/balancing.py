@@ -17,7 +17,10 @@ from nbpipeline.errors import ConfigError, DataError, suggest
 
 def balance(summary: Summary, recipe: Recipe) -> Summary:
     """Return the summary at the class shares that the recipe asks for, recording the true ones."""
-    method, totals = balance_method(summary.classes, recipe), summary.totals
+    method, totals = (
+        balance_method(summary.classes, recipe),
+        np.array([*summary.class_rows.values()]),
+    )
     if method == "none" or len(summary.classes) < 2:
         return summary
     shares = _shares(summary.classes, recipe)

@@ -1,9 +1,11 @@
 """From a summary's counts to tables of cells."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from nbpipeline.core.model.terms import Axis, Bins, EncodedRows, Levels
 from nbpipeline.core.numeric.arrays import Floats, Integers, sums_by
@@ -12,7 +14,7 @@ from nbpipeline.core.summary import Summary
 from nbpipeline.core.summary.histogram import Histogram
 from nbpipeline.errors import ConfigError
 
-BINS = 64
+DEFAULT_BINS = 32
 JOINT_BINS = 10
 MOST_JOINT_CELLS = 100_000
 
@@ -34,12 +36,18 @@ class ContingencyTable(NamedTuple):
 
 
 def tally(
-    summary: Summary, column: str, bins: int = BINS, *, find_codes: bool = False
+    summary: Summary,
+    column: str,
+    bins: int = DEFAULT_BINS,
+    emphasis: Floats | float = 1.0,
+    *,
+    find_codes: bool = False,
 ) -> ContingencyTable:
+    """Count a category by level, or a number in the bins that `bins_of` gives it."""
     histogram = summary.columns[column]
     if isinstance(histogram, Histogram):
         histogram = histogram.with_negative_codes() if find_codes else histogram
-        return tally_bins(histogram, bins_of(column, histogram, bins))
+        return tally_bins(histogram, bins_of(column, histogram, bins, emphasis))
     counts = summary.level_counts(column)
     axis = Levels(column=column, levels=counts.levels.to_pylist())
     cells = np.vstack([counts.weights, counts.missing, 0 * counts.missing])
@@ -50,6 +58,27 @@ def tally_bins(histogram: Histogram, axis: Bins) -> ContingencyTable:
     counts = sums_by(axis.locate_amounts(histogram.centres), histogram.weights, axis.size)
     counts[axis.missing :] += np.vstack([histogram.missing, histogram.special_weights])
     return ContingencyTable((axis,), counts)
+
+
+def tally_parts(parts: Sequence[Summary], column: str, bins: int, most_levels: int) -> Floats:
+    """Return each part's counts in the same bins or commonest levels: (parts, cells, classes)."""
+    classes = sorted({label for part in parts for label in part.classes})
+    counts: list[Any] = [
+        part.columns[column].mapped(np.eye(len(classes))[np.searchsorted(classes, part.classes)])
+        for part in parts
+    ]
+    whole = counts[0].merge(counts)
+    if isinstance(whole, Histogram):
+        axis = bins_of(column, whole, bins)
+        return np.array([tally_bins(each, axis).counts for each in counts])
+    commonest = whole.levels.take(
+        np.argsort(-whole.weights.sum(axis=1), kind="stable")[:most_levels]
+    )
+    tables = np.zeros((len(parts), len(commonest) + 1, len(classes)))
+    for table, each in zip(tables, counts, strict=True):
+        places = pc.index_in(each.levels, commonest).fill_null(len(commonest)).to_numpy()
+        table += sums_by(places, each.weights, len(table))
+    return tables
 
 
 def tally_joint(summary: Summary, columns: tuple[str, ...]) -> ContingencyTable:
@@ -75,15 +104,16 @@ def tally_joint(summary: Summary, columns: tuple[str, ...]) -> ContingencyTable:
     )
 
 
-def bins_of(column: str, histogram: Histogram, bins: int) -> Bins:
+def bins_of(column: str, histogram: Histogram, bins: int, emphasis: Floats | float = 1.0) -> Bins:
     """About `bins` bins by rank, finer in the tails, with a bin of its own for each spike.
 
-    A column with few values gets a bin for each. Labels play no part, so they cannot leak in.
+    A column with few values gets a bin for each. In ranking, each class's rows count `emphasis`
+    times. The edges never seek to separate the classes, which would bias the held-out evidence.
     """
     if not len(histogram.keys):
         return Bins(column=column, edges=(), special=histogram.special)
     lows, highs = histogram.bounds
-    masses = histogram.weights.sum(axis=1)
+    masses = (histogram.weights * emphasis).sum(axis=1)
     few = len(masses) <= 2 * bins
     starts = np.arange(1, len(masses)) if few else quantile_starts(masses, bins, finer_tails=True)
     below, above = highs[starts - 1], lows[starts]

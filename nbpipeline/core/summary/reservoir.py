@@ -38,11 +38,15 @@ _BOOKKEEPING = ("codes", "groups", "keys", "copies", "weights", "spare")
 
 
 class WeightedSample(NamedTuple):
-    """Rows whose `weights` add up, within each class, to the weight of all its rows."""
+    """Rows whose `weights` add up, within each class, to the weight of all its rows.
+
+    `rows` is how many rows each stands for, whatever their weight.
+    """
 
     table: pa.Table
     labels: Any
     weights: Floats
+    rows: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,16 +137,19 @@ class Reservoir:
         factors = np.maximum((totals - certain) / np.where(chanced > 0, chanced, np.inf), 1)
         return sample, sample.known * np.where(common, 1, factors[sample.codes])
 
-    def expanded(self, weights: Floats, classes: tuple[str, ...]) -> WeightedSample:
+    def expanded(
+        self, weights: Floats, class_rows: Floats, classes: tuple[str, ...]
+    ) -> WeightedSample:
         """Repeat each row once for each copy, or for a share of its copies in a large class."""
         limit = _class_limit(len(classes), self.table.num_columns, self.large)
-        population_weights = self.copies * weights / self.weights
-        rates = limit / np.maximum(np.bincount(self.codes, population_weights), limit)
-        repeats = np.clip(np.rint(population_weights * rates[self.codes]), 1, np.ceil(self.copies))
+        sizes = self.copies * weights / self.weights
+        rates = limit / np.maximum(np.bincount(self.codes, sizes), limit)
+        repeats = np.clip(np.rint(sizes * rates[self.codes]), 1, np.ceil(self.copies))
         rows = np.repeat(np.arange(len(weights)), repeats.astype(int))
         table = self.table if len(rows) == len(weights) else self.table.take(rows)
+        counts = sizes * ratio(class_rows, totals_by(self.codes, sizes, len(classes)))[self.codes]
         labels = pa.array(classes, pa.string()).take(self.codes[rows])
-        return WeightedSample(table, labels, (weights / repeats)[rows])
+        return WeightedSample(table, labels, (weights / repeats)[rows], (counts / repeats)[rows])
 
     def mapped(self, classes: Floats) -> Self:
         """With class i's rows moved to class j and their weights multiplied by `classes[i, j]`."""

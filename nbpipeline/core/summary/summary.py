@@ -43,7 +43,7 @@ _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Histogram, LevelCount
 
 
 class Balancing(Result):
-    """Each class's weight before and after balancing."""
+    """Each class's `class_rows` before and after balancing."""
 
     before: tuple[float, ...]
     after: tuple[float, ...]
@@ -132,8 +132,9 @@ class Summary:
 
     @property
     def class_rows(self) -> dict[str, float]:
-        """Each class's weight; after balancing, its balanced weight."""
-        totals = self.balancing.after if self.balancing else self.totals.tolist()
+        """The rows, divided among the classes in proportion to their weight after any balancing."""
+        scaled = self.totals * (self.rows.sum() / (self.totals.sum() or 1))
+        totals = self.balancing.after if self.balancing else scaled.tolist()
         return dict(zip(self.classes, totals, strict=True))
 
     @cached_property
@@ -144,7 +145,7 @@ class Summary:
     @cached_property
     def sample(self) -> WeightedSample:
         sample, weights = self.drawn
-        return sample.expanded(weights, self.classes)
+        return sample.expanded(weights, self.rows, self.classes)
 
     @cached_property
     def observations(self) -> Floats:

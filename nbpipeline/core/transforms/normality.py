@@ -61,7 +61,7 @@ def assess(column: str, label: str, ordered: Floats) -> Normality:
 
 def of_summary(summary: "Summary", recipe: Recipe) -> tuple[Normality, ...]:
     """Assess every number column in every class, on the summary's sample."""
-    table, labels, _ = summary.sample
+    table, labels, *_ = summary.sample
     members = {label: table.filter(pc.equal(labels, label)) for label in summary.classes}
     return tuple(
         assess(column, label, ordered_sample(amounts(rows[column], feature.special)))

@@ -15,7 +15,11 @@ def pairs(columns, labels=None, weights=None, **options):
     kinds = {f.name: "number" if f.type == pa.float64() else "category" for f in table.schema}
     labels = pa.array(["a"] * len(table) if labels is None else labels)
     weights = np.ones(len(table)) if weights is None else weights
-    return dependence(WeightedSample(table, labels, weights), Recipe(features=kinds), **options)
+    return dependence(
+        WeightedSample(table, labels, weights, np.ones(len(table))),
+        Recipe(features=kinds),
+        **options,
+    )
 
 
 def test_the_published_figures_for_the_two_plans():

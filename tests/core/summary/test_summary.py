@@ -157,7 +157,7 @@ def test_past_the_limit_of_levels_the_sample_stands_in(seed):
 def test_rows_without_a_label_or_a_weight_are_left_out():
     table, recipe = pa.table({"x": [1.0, 2.0, 3.0]}), recipe_of(pd.DataFrame({"x": [1.0]}))
     summary = Summary.of(table, pa.array(["a", None, "b"]), recipe, weights=np.array([2.5, 1, 0]))
-    assert summary.class_rows == {"a": 2.5}
+    assert summary.class_rows == {"a": 1}
 
 
 @pytest.mark.parametrize("weights", [[1, -1], [1, np.nan], [1]])

@@ -221,7 +221,7 @@ def _fair_rows(summary: Summary, most: int) -> pa.Table:
 
     Row weights are left aside, because the rows that are scored have none.
     """
-    table, labels, _ = summary.sample
+    table, labels, *_ = summary.sample
     codes = pc.index_in(labels, pa.array(summary.classes, pa.string())).to_numpy()
     members = [np.flatnonzero(codes == code) for code in range(len(summary.classes))]
     sampled = np.array([len(own) for own in members])

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nbpipeline.core.learners.empirical import EstimatedTable
+from nbpipeline.core.learners.empirical import EstimatedTable, class_emphasis
 from nbpipeline.core.learners.holdout import FoldedSample
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
 from nbpipeline.core.model.terms import Axis, Bins, Levels, TableTerm
@@ -43,6 +43,7 @@ class Resolutions:
     def __init__(self, table: EstimatedTable, sample: FoldedSample) -> None:
         self._axis, self._masses, self._sample = table.axes[0], table.counts.sum(axis=1), sample
         masses = self._masses[self._axis.inner]
+        self._emphasised = table.counts @ class_emphasis(table.counts.sum(axis=0))
         self._common = masses >= max(masses.sum() * DEFAULTS.rare_share, DEFAULTS.rare_rows)
         rare = masses[~self._common].sum() > DEFAULTS.most_dropped * self._masses.sum()
         # Where rare levels hold many of the rows, as with product codes, none can be left out.
@@ -74,7 +75,7 @@ class Resolutions:
         few = min(DEFAULTS.few_values, len(self._sample.codes) // DEFAULTS.rows_per_value)
         if len(axis.inner) <= max(bins, few):
             return self.own
-        starts = quantile_starts(self._masses[axis.inner], bins)
+        starts = quantile_starts(self._emphasised[axis.inner], bins)
         edges = tuple(axis.edges[at] for at in (0, *starts, -1))
         return self._binned(
             Bins(column=axis.column, edges=edges, whole=axis.whole, special=axis.special)
