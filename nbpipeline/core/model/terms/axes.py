@@ -171,9 +171,9 @@ class EncodedRows:
         codes = [self.codes(axis) for axis in axes]
         if within_range:
             codes = [axis.held_in_range(own) for axis, own in zip(axes, codes, strict=True)]
-        cells = codes[0]
+        cells = codes[0] if len(axes) == 1 else codes[0].copy()
         for axis, own in zip(axes[1:], codes[1:], strict=True):
-            cells = cells * axis.size
+            cells *= axis.size
             cells += own
         return cells
 

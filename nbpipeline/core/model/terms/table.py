@@ -61,8 +61,11 @@ class TableTerm(Term):
         return self._contrasts.take(self._places(rows), axis=0, mode="clip")
 
     def add_to(self, scores: Floats, rows: EncodedRows) -> None:
-        if self.cells is not None or len(self.axes) > 3 or scores.shape[1] > 1:
+        if scores.shape[1] > 1:
             return super().add_to(scores, rows)
+        if self.cells is not None or len(self.axes) > 3:
+            places = self._places(rows)
+            return _add_cells(places, None, None, 1, 1, self._contrasts.ravel(), scores.ravel())
         first, *others = (rows.codes(axis) for axis in self.axes)
         second, third = (*others, None, None)[:2]
         width, depth = (*(axis.size for axis in self.axes[1:]), 1, 1)[:2]
