@@ -14,7 +14,7 @@ from nbpipeline.config import load_pipeline
 
 for dag in register_dags(launcher._examples()):
     pipeline = load_pipeline(dag.default_args["pipeline_file"])
-    data = Path(pipeline.locate(pipeline.source.path)).resolve(strict=True)
+    data = Path(pipeline.locate(pipeline.source.path or pipeline.events["baskets"].path)).resolve(strict=True)
     print("example", pipeline.name, data.parent, pipeline.store_url, sep="|")
 """
 

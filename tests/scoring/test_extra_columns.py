@@ -138,7 +138,7 @@ def test_the_rows_that_save_most_are_flagged(project, capacity):
     out = project.folder / "new-scores.parquet"
     project.command("score", project.folder / "new.parquet", "-o", out)
     query = project.command("export", "--sql", "duckdb", "--table", "rows").text
-    for found in (pd.read_parquet(out), duckdb.sql(query).df()):
+    for found in (pd.read_parquet(out), duckdb.connect().register("rows", rows).sql(query).df()):
         found = found.sort_values("payment", ignore_index=True)
         assert found["prediction"].tolist() == scores["prediction"].tolist()
         assert found["region"].tolist() == rows["region"].tolist()
