@@ -14,7 +14,8 @@ from nbpipeline.config import load_pipeline
 
 for dag in register_dags(launcher._examples()):
     pipeline = load_pipeline(dag.default_args["pipeline_file"])
-    data = Path(pipeline.locate(pipeline.source.path or pipeline.events["baskets"].path)).resolve(strict=True)
+    path = pipeline.source.path or pipeline.events["baskets"].path
+    data = Path(pipeline.locate(path)).resolve(strict=True)
     print("example", pipeline.name, data.parent, pipeline.store_url, sep="|")
 """
 
