@@ -19,16 +19,15 @@ from nbpipeline.errors import PipelineError
 from nbpipeline.sources.conversion import reads_target
 
 
-def event_feeds(
-    space: Workspace, day: date, pipeline: ResolvedPipeline | None = None
-) -> dict[str, Feed]:
-    """A feed for each table of events that the pipeline, by default the file's, reads."""
-    pipeline = pipeline or space.pipeline
-    tables = {
-        name: EventTable.of(space, pipeline, name)
-        for name in filter(pipeline.has_table, pipeline.tables_in_use)
-    }
+def event_feeds(space: Workspace, day: date) -> dict[str, Feed]:
+    """A feed for each table of events that the file reads."""
+    tables = _event_tables(space, space.pipeline)
     return {name: Feed.of_rows(table.space, day) for name, table in tables.items()}
+
+
+def _event_tables(space: Workspace, pipeline: ResolvedPipeline) -> dict[str, EventTable]:
+    names = filter(pipeline.has_table, pipeline.tables_in_use)
+    return {name: EventTable.of(space, pipeline, name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,16 @@ class Intake:
     labelled: Collection[date]
 
     def store_events(self, *, live: bool) -> None:
-        space = self.rows.space
         for pipeline in self._pipelines:
-            for name, feed in event_feeds(space, self.rows.new_day, pipeline).items():
+            for name, table in _event_tables(self.rows.space, pipeline).items():
                 # The loss of a table that only the live model reads must not stop its successor.
-                with suppress(*(() if name in space.file.events else (PipelineError,))):
-                    self._store_table(pipeline, name, feed, live)
+                with suppress(*((PipelineError,) if table.dropped else ())):
+                    span = self._spans(pipeline).get(name)
+                    self._store_days(table, table.days_to_store(*span) if span else [], live)
 
-    def _store_table(self, pipeline: ResolvedPipeline, name: str, feed: Feed, live: bool) -> None:
-        space = self.rows.space
-        table, span = EventTable.of(space, pipeline, name), self._spans(pipeline).get(name)
-        days = table.days_to_store(*span) if span else []
-        feed = replace(feed, notes=self.rows.notes, attempt=self.rows.attempt)
+    def _store_days(self, table: EventTable, days: list[date], live: bool) -> None:
+        rows, space = self.rows, self.rows.space
+        feed = replace(Feed.of_rows(table.space, rows.new_day, rows.attempt), notes=rows.notes)
         stored = catch_up(feed, days)
         # A day on which nothing happened is stored as such, so that it replays so.
         known_empty = (day for day in days if live or day < max(stored, default=day))
