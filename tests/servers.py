@@ -141,17 +141,16 @@ class SftpServer:
     """Serves `root` to any user with SFTP_PASSWORD. A folder named locked cannot be listed."""
 
     def __init__(self, root):
-        self.root, self.sessions = Path(root), []
+        self.root, self.sessions, self.key = Path(root), [], paramiko.ECDSAKey.generate()
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
-        key = paramiko.ECDSAKey.generate()
         with suppress(OSError):
             while True:
                 session = paramiko.Transport(self.listener.accept()[0])
-                session.add_server_key(key)
+                session.add_server_key(self.key)
                 session.set_subsystem_handler("sftp", paramiko.SFTPServer, _Sftp, self.root)
                 self.sessions.append(session)
                 session.start_server(threading.Event(), _Login())

@@ -4,6 +4,7 @@ import gzip
 import os
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import fsspec
@@ -36,7 +37,13 @@ def sftp(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     with closing(SftpServer(tmp_path)) as server:
         server.url = f"sftp://me:{quote(SFTP_PASSWORD, safe='')}@127.0.0.1:{server.port}"
+        trust(server, server.key)
         yield server
+
+
+def trust(server, key):
+    line = f"[127.0.0.1]:{server.port} {key.get_name()} {key.get_base64()}\n"
+    saved(Path.home(), line, ".ssh/known_hosts")
 
 
 @pytest.fixture(params=["local", "web", "sftp"])
@@ -167,11 +174,20 @@ def test_sftp_reconnects_and_names_its_failures(sftp, tmp_path):
 
 
 def test_sftp_refuses_a_server_whose_key_has_changed(sftp):
-    key = paramiko.ECDSAKey.generate()
-    line = f"[127.0.0.1]:{sftp.port} {key.get_name()} {key.get_base64()}\n"
-    saved(type(sftp.root).home(), line, ".ssh/known_hosts")
+    trust(sftp, paramiko.ECDSAKey.generate())
     with pytest.raises(ConfigError, match="does not match"):
         files.find(f"{sftp.url}/a.csv")
+
+
+def test_sftp_refuses_an_unknown_server_and_gives_the_line_that_admits_it(sftp, tmp_path):
+    saved(tmp_path, text(), "a.csv")
+    (known_hosts := Path.home() / ".ssh/known_hosts").unlink()
+    with pytest.raises(ConfigError, match=r"not in ~/\.ssh/known_hosts") as refusal:
+        files.find(f"{sftp.url}/a.csv")
+    assert sftp.key.fingerprint in str(refusal.value)
+    assert not any(session.get_username() for session in sftp.sessions)
+    known_hosts.write_text(str(refusal.value).split("the line '")[1].split("'")[0])
+    assert rows_of(f"{sftp.url}/a.csv", **ROLES) == EXPECTED
 
 
 def test_a_folder_that_cannot_be_listed_stops_only_the_searches_that_need_it(tmp_path, monkeypatch):

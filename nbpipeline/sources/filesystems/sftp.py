@@ -1,5 +1,6 @@
 """Files on an SFTP server."""
 
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,6 +11,7 @@ from fsspec.spec import AbstractBufferedFile
 from nbpipeline.sources.filesystems import listing
 
 _TIMEOUT_SECONDS = 120
+_SHARED_KNOWN_HOSTS = Path("/etc/ssh/ssh_known_hosts")
 
 
 def sftp_at(url: str) -> tuple["SftpFiles", str]:
@@ -24,6 +26,17 @@ def sftp_at(url: str) -> tuple["SftpFiles", str]:
     return files, SftpFiles._strip_protocol(f"/{path}")
 
 
+class _RefuseUnknownHost(paramiko.MissingHostKeyPolicy):
+    """Anyone on the way could pose as an unknown server, take the password and send other rows."""
+
+    def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
+        raise PermissionError(
+            f"the server is not in ~/.ssh/known_hosts. Check with its owner that its key is "
+            f"{key.fingerprint}, then add the line '{hostname} {key.get_name()} "
+            f"{key.get_base64()}' to that file, for each user and machine that runs the pipeline"
+        )
+
+
 class SftpFiles(SFTPFileSystem):  # type: ignore[misc]
     @property
     def connected(self) -> bool:
@@ -35,13 +48,21 @@ class SftpFiles(SFTPFileSystem):  # type: ignore[misc]
         return path.rstrip("/") or "/"
 
     def _connect(self) -> None:
-        """Unlike fsspec, refuse a server whose key differs from the one in ~/.ssh/known_hosts."""
+        """Unlike fsspec, log in only to a server whose key is in a known_hosts file."""
         self.client = paramiko.SSHClient()
+        if _SHARED_KNOWN_HOSTS.is_file():
+            self.client.load_system_host_keys(str(_SHARED_KNOWN_HOSTS))
         self.client.load_system_host_keys()
-        self.client.set_missing_host_key_policy(paramiko.AutoAddPolicy())
+        self.client.set_missing_host_key_policy(_RefuseUnknownHost())
         try:
             self.client.connect(self.host, timeout=_TIMEOUT_SECONDS, **self.ssh_kwargs)
-        except (paramiko.AuthenticationException, paramiko.BadHostKeyException) as error:
+        except paramiko.BadHostKeyException as error:
+            self.client.close()
+            raise PermissionError(
+                f"the server's key, {error.key.fingerprint}, does not match the one in "
+                "known_hosts. If its owner confirms the new key, replace the server's line there"
+            ) from None
+        except (paramiko.AuthenticationException, PermissionError) as error:
             self.client.close()
             raise PermissionError(str(error)) from None
         except EOFError:
