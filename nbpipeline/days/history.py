@@ -18,6 +18,7 @@ from nbpipeline.core.numeric.arrays import Integers
 from nbpipeline.core.results import Result
 from nbpipeline.days.events import EventTable
 from nbpipeline.days.parts import stored_rows
+from nbpipeline.days.short_labels import MOST_USUAL_DAYS
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.schema.cells import without
@@ -119,18 +120,28 @@ class DayHistory:
         return {name: (first, self.day) for name, first in firsts.items()}
 
     def label_days(self, column: HistoryColumn) -> list[date]:
-        """The newest days whose labels were known on this day, as many as the look-back has."""
-        last = self._newest_labels
-        first = self._table(None).first_day()
-        return days_from(
-            max(last - (column.days - 1) * ONE_DAY, first) if column.days else first, last
-        )
+        """The newest days whose labels were all known on this day, as many as the look-back has.
+
+        A day that is short of labels is passed over, since its rows would count as negatives.
+        """
+        sound = self.space.memo(("sound labels", *self._key, self.until), self._sound_label_days)
+        return sound[-column.days :] if column.days else sound
+
+    def judged_label_days(self) -> list[date]:
+        """The days that rates of the target look back on, and those that say what is usual."""
+        days = [one.days for one in self._of_target]
+        if not days:
+            return []
+        first, last = self._table(None).first_day(), self._newest_labels
+        if None not in days:
+            first = max(first, last - (max(filter(None, days)) + MOST_USUAL_DAYS - 1) * ONE_DAY)
+        return days_from(first, last)
 
     def unstored(self) -> date | None:
         """A day that the history reads, and that lies outside the days which are in the store."""
         wanted = [(self._table(name).space.rows, span[0]) for name, span in self.spans().items()]
-        for one in self.pipeline.history.values():
-            days = self.label_days(one) if reads_target(self.pipeline, one) else []
+        for one in self._of_target:
+            days = self.judged_label_days()[-(one.days or 0) :]
             wanted += [(self.space.labels, day) for day in days[:1]]
             with_rows = self.space.rows.with_data(days)
             if missing := with_rows.keys() - self.space.labels.paths.keys():
@@ -141,13 +152,21 @@ class DayHistory:
     def _newest_labels(self) -> date:
         return self.pipeline.calendar.last_mature(min(self.day, self.until))
 
+    @cached_property
+    def _of_target(self) -> list[HistoryColumn]:
+        return [one for one in self.pipeline.history.values() if reads_target(self.pipeline, one)]
+
+    def _sound_label_days(self) -> list[date]:
+        from nbpipeline.days.known_labels import days_short_of_labels
+
+        days = self.judged_label_days()
+        short = days_short_of_labels(self._table(None), days, known_by=self.day)
+        return [day for day in days if day not in short]
+
     def _fingerprint(self) -> str:
         tables = [self._table(name).content(*span) for name, span in self.spans().items()]
-        of_target = [
-            one for one in self.pipeline.history.values() if reads_target(self.pipeline, one)
-        ]
-        days = sorted({day for one in of_target for day in self.label_days(one)})
-        labels = [self._labelled(day).fingerprint for day in days]
+        days = sorted({day for one in self._of_target for day in self.label_days(one)})
+        labels = [(day, self._labelled(day).fingerprint) for day in days]
         return fingerprint(self.pipeline.history_settings(), tables, labels, self.day)
 
     def _table(self, name: str | None) -> EventTable:
@@ -205,15 +224,20 @@ class DayHistory:
         timed, end = np.asarray(times.is_valid()), times.cast(pa.int64()).fill_null(0).to_numpy()
         end = np.where(timed, end, day_end - (not sees_its_day))
 
-        def start(last: timedelta | None) -> Integers:
-            if last is None:
+        def start(column: HistoryColumn) -> Integers:
+            if (last := column.last) is None:
                 return np.full(len(end), _NEVER)
+            if of_target:
+                # With too few days, it starts before the first event, and so is unknown.
+                own = self.label_days(column)
+                whole = len(own) == column.days
+                return np.full(len(end), midnight(own[0], zone) if whole else _NEVER)
             whole_days, rest = divmod(last, ONE_DAY)
             of_day = midnight(newest + (sees_its_day - whole_days) * ONE_DAY, zone)
             microsecond = timedelta(microseconds=1)
             return np.where(timed, end - last // microsecond, of_day - rest // microsecond)
 
-        starts = {last: start(last) for last in {one.last for one in definitions}}
+        starts = {last: start(one) for last, one in {one.last: one for one in definitions}.items()}
         spans = {f"history.{name}": (one, starts[one.last], end) for name, one in columns.items()}
         size = sum(revision.read for revision in filter(None, map(table.revision, days)))
         found = aggregated(events, size, hashes, spans, self.pipeline.timezone)

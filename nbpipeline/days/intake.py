@@ -104,12 +104,11 @@ class Intake:
             first, last = (
                 DayHistory(self.rows.space, pipeline, self._featured[n]) for n in (0, -1)
             )
-            for one in pipeline.history.values():
-                if reads_target(pipeline, one) and (newest := last.label_days(one)):
-                    oldest = first.label_days(one) or [
-                        EventTable.of(first.space, pipeline, None).first_day()
-                    ]
-                    days.update(days_from(oldest[0], newest[-1]))
+            if newest := last.judged_label_days():
+                oldest = first.judged_label_days() or [
+                    EventTable.of(first.space, pipeline, None).first_day()
+                ]
+                days.update(days_from(oldest[0], newest[-1]))
         return days
 
     def _spans(self, pipeline: ResolvedPipeline) -> dict[str | None, tuple[date | None, date]]:

@@ -1,5 +1,6 @@
 """A day's labelled rows as events, for history columns that aggregate the target."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -16,12 +17,29 @@ from nbpipeline.days.due import due_days, row_days_of
 from nbpipeline.days.events import EventTable, instants
 from nbpipeline.days.joining import LabelJoin
 from nbpipeline.days.parts import stored_rows
+from nbpipeline.days.short_labels import long_silence, shortfalls
 from nbpipeline.schema.cells import without
 from nbpipeline.scoring.history import GROUP, INSTANT, event_columns, scope_of
 from nbpipeline.sources.columns import KEY, LABEL
 from nbpipeline.sources.conversion import history_inputs
 from nbpipeline.store import fingerprint
-from nbpipeline.store.records import Revision
+from nbpipeline.store.records import LabelCounts, Revision
+
+
+def days_short_of_labels(table: EventTable, days: Sequence[date], known_by: date) -> set[date]:
+    """Those of the days whose labels had not come by `known_by`, or had come only in part."""
+    known = {day: KnownLabels.of(table, day, known_by) for day in days}
+    counts = [one.counts for one in known.values() if one.counts]
+    labelled = [one for one in counts if one.class_rows]
+    confirmed = {day for day, one in known.items() if one.labels and one.labels.complete}
+    awaited = {
+        day
+        for day, one in known.items()
+        if not one.counts and any(map(table.revision, row_days_of(table.space, day)))
+    }
+    unusable = {one.day for one in counts if one.rows and not one.class_rows}
+    short = shortfalls(table.space.pipeline, labelled, confirmed).keys()
+    return awaited | unusable | short | long_silence(labelled, confirmed)
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,26 @@ class KnownLabels:
     def fingerprint(self) -> str:
         revisions = [self.labels, *self._rows] if self.labels and self.labels.content else []
         return fingerprint([(one.content, one.columns) for one in revisions])
+
+    @cached_property
+    def counts(self) -> LabelCounts | None:
+        """None if no labels of the day are known."""
+        if not (self.labels and self._rows):
+            return None
+        space, day = self.table.space, self.labels.day
+
+        def count() -> LabelCounts:
+            rows, class_rows = 0, Counter[str]()
+            for revision in self._rows:
+                for index in range(len(revision.parts)):
+                    labels = self._labels_of(revision, index).filter(self._counted(revision, index))
+                    found = labels.drop_null().value_counts().to_pylist()
+                    class_rows.update({one["values"]: one["counts"] for one in found})
+                    rows += len(labels)
+            return LabelCounts(day=day, rows=rows, class_rows=dict(sorted(class_rows.items())))
+
+        inputs = fingerprint(space.checking, self.fingerprint)
+        return space.store.steps.compute(day, inputs, LabelCounts, count)
 
     def has_inputs(self, aggregate: Aggregate) -> bool:
         pipeline = self.table.space.pipeline
@@ -77,23 +115,28 @@ class KnownLabels:
         assert self.labels
         space, pipeline = self.table.space, self.table.space.pipeline
         labels = self._labels_of(revision, index)
-        labels = without(labels, pc.invert(pc.is_in(labels, pa.array(pipeline.classes))))
         # The target is 1 for the positive class and 0 for the others, so its mean is a rate.
         target = (
             pc.equal(labels, pipeline.positive).cast("float64") if pipeline.positive else labels
         )
         rows, scope, cells = stored_rows(space, revision, index, given={pipeline.target: target})
-        counted = pc.and_not(labels.is_valid(), self.table.left_out(revision, index))
-        if pipeline.label_due and pipeline.id:
-            is_due = due_days(space, revision, index) == np.datetime64(self.labels.day)
-            counted = pc.and_(counted, is_due)
+        counted = pc.and_(labels.is_valid(), self._counted(revision, index))
         table = event_columns(rows, scope, by, where, values).filter(counted)
         # Within their day, events keep the order of their own times.
         zone, day = pipeline.timezone, self.labels.day
         table = table.take(pc.sort_indices(instants(cells, revision.day, zone).filter(counted)))
         return table.append_column(INSTANT, instants(table.select([GROUP]), day, zone))
 
+    def _counted(self, revision: Revision, index: int) -> pa.Array:
+        """Which rows of a part belong to this day of labels, and are sound."""
+        assert self.labels
+        space, counted = self.table.space, pc.invert(self.table.left_out(revision, index))
+        if not (space.pipeline.label_due and space.pipeline.id):
+            return counted
+        return pc.and_(counted, due_days(space, revision, index) == np.datetime64(self.labels.day))
+
     def _labels_of(self, revision: Revision, index: int) -> pa.Array:
+        """A part's labels, with null for one that is no class."""
         assert self.labels
         space = self.table.space
         if revision is self.labels:
@@ -103,4 +146,5 @@ class KnownLabels:
         else:
             keys = stored_rows(space, revision, index)[2].select([KEY])
             rows = LabelJoin(CheckedDay(space, self.labels, False, True)).joined(keys, index)
-        return rows[LABEL].cast(pa.string()).combine_chunks()
+        labels = rows[LABEL].cast(pa.string()).combine_chunks()
+        return without(labels, pc.invert(pc.is_in(labels, pa.array(space.pipeline.classes))))

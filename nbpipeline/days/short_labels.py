@@ -11,6 +11,7 @@ feed delivers a share r instead, the log likelihood ratio is x ln r + (1 - r) e.
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
+from itertools import takewhile
 from math import log
 from statistics import fmean, median, pvariance
 from typing import NamedTuple
@@ -56,7 +57,18 @@ def find_short_days(
     """`earlier` are sound days that may have left the window since a feed became short."""
     labelled = [day for day in window if day.class_rows]
     days = [*(day for day in earlier if labelled and day.day < labelled[0].day), *labelled]
-    confirmed = {day.day for day in window if day.complete}
+    reasons = shortfalls(pipeline, days, {day.day for day in window if day.complete})
+    before = [day for day in days if reasons and day.day < min(reasons)][-MOST_USUAL_DAYS:]
+    baseline = (
+        LabelCounts(day=one.day, rows=one.rows, class_rows=one.class_rows) for one in before
+    )
+    return ShortDays(reasons, tuple(baseline))
+
+
+def shortfalls(
+    pipeline: ResolvedPipeline, days: Sequence[LabelCounts], confirmed: set[date]
+) -> dict[date, str]:
+    """What each short day lacks. A user has said that the `confirmed` days are whole."""
     reasons: dict[date, str] = {}
     for what, count, share in _watched(pipeline, days):
         counts = [Count(day.day, day.rows, count(day)) for day in days]
@@ -66,11 +78,14 @@ def find_short_days(
                 f"{short.labels:,} of its {short.rows:,} rows have {what}, where about "
                 f"{due:,.0f} are usual.",
             )
-    before = [day for day in days if reasons and day.day < min(reasons)][-MOST_USUAL_DAYS:]
-    baseline = (
-        LabelCounts(day=one.day, rows=one.rows, class_rows=one.class_rows) for one in before
-    )
-    return ShortDays(reasons, tuple(baseline))
+    return reasons
+
+
+def long_silence(days: Sequence[LabelCounts], confirmed: set[date]) -> set[date]:
+    """The newest days, if they have had one class for so long that no usual day is left."""
+    run = takewhile(lambda one: len(one.class_rows) < 2 and one.day not in confirmed, days[::-1])
+    silent = {one.day for one in run}
+    return silent if len(silent) > MOST_USUAL_DAYS - FEWEST_USUAL_DAYS else set()
 
 
 def _watched(

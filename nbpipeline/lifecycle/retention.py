@@ -8,6 +8,7 @@ from datetime import date, datetime, timedelta
 from nbpipeline.config import Pipeline
 from nbpipeline.config.resolved import ModelInputs
 from nbpipeline.days.events import USUAL_DAYS
+from nbpipeline.days.short_labels import MOST_USUAL_DAYS
 from nbpipeline.store import Store, history, ledger, models
 from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, of_events
 from nbpipeline.store.store import files_named_in
@@ -21,6 +22,7 @@ _WINDOW_STEPS = (
     "mergedblock-",
     "historypart-",
     "eventcounts-",
+    "labelcounts-",
     "duedays-",
 )
 
@@ -103,7 +105,9 @@ class _Window:
             self._looks_back = 36_500
         elif days:
             longest = max([pipeline.source.last or 0, *filter(None, days)])
-            self._looks_back = longest + pipeline.label_delay + USUAL_DAYS + 2
+            of_rows = any(one.table is None for one in history)
+            usual = MOST_USUAL_DAYS if of_rows else USUAL_DAYS
+            self._looks_back = longest + pipeline.label_delay + usual + 2
 
     def looks_at(self, day: date) -> bool:
         """Whether the day is in the window, or in the history of a day that is."""

@@ -121,10 +121,15 @@ def test_a_rate_of_the_target_sees_only_the_labels_known_on_the_rows_day(tmp_pat
 
     # Labels that come late change the rate from then on, and not that of the days gone by.
     project.run(10)
-    project.save(frame.assign(fraud=frame["fraud"].mask(days == day(6), "yes")))
+    flipped = frame["fraud"].mask(frame["customer"] % 2 == 0, "yes")
+    project.save(frame.assign(fraud=frame["fraud"].mask(days == day(6), flipped)))
     project.run(11)
     np.testing.assert_allclose(features_of(project, 10)["rate"], expected, rtol=1e-10)
-    assert features_of(project, 11)["rate"].mean() > 0.5
+    known = project.frame[days.between(day(6), day(7))]
+    expected = frame[days == day(11)]["customer"].map(
+        (known["fraud"] == "yes").groupby(known["customer"]).mean()
+    )
+    np.testing.assert_allclose(features_of(project, 11)["rate"], expected, rtol=1e-10)
 
 
 def test_no_later_event_and_no_unknown_label_reaches_a_days_scores(tmp_path):

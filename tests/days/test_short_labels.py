@@ -8,6 +8,7 @@ from nbpipeline.days.short_labels import find_short_days
 from nbpipeline.report import health
 from nbpipeline.store import history
 from nbpipeline.store.records import TrainingDay
+from tests.days.events import features_of
 from tests.pipelines import Project, day, payments
 
 
@@ -131,3 +132,48 @@ def test_a_sound_feed_is_hardly_ever_called_short(tmp_path, rows, swing):
     windows = (days[end - 30 : end] for end in range(30, 1000))
     alarms = sum(one[-1].day in find_short_days(pipeline, one, ()).reasons for one in windows)
     assert alarms <= 5
+
+
+RATES = {
+    "rate": {"value": "avg(fraud)", "by": "channel", "last": "3d"},
+    "frauds": {"value": "sum(fraud)", "by": "channel", "last": "3d"},
+}
+
+
+def rates_of(frame, number, labelled):
+    """What the rows of a day have in `RATES` if they see the labels of these days."""
+    seen = frame[frame["paid_on"].isin(map(day, labelled))]
+    frauds = (seen["fraud"] == "yes").groupby(seen["channel"]).agg(["mean", "sum"])
+    return frauds.loc[frame["channel"][frame["paid_on"] == day(number)]].to_numpy()
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_a_rate_of_the_target_passes_over_the_days_of_a_short_list(tmp_path, share):
+    frame = payments(days=11)
+    project = with_chargebacks(tmp_path, frame, until=11)
+    project.configure(history=RATES, features=None, window="6d")
+    deliver(project, frame, share, [8, 9])
+    project.run(10)
+    during = rates_of(frame, 10, [5, 6, 7])
+    np.testing.assert_allclose(features_of(project, 10)[list(RATES)], during)
+
+    deliver(project, frame, 1, ())
+    project.run(11)
+    healed = rates_of(frame, 11, [8, 9, 10])
+    np.testing.assert_allclose(features_of(project, 11)[list(RATES)], healed)
+    np.testing.assert_allclose(features_of(project, 10)[list(RATES)], during)
+
+
+@pytest.mark.parametrize("id", ["payment", None])
+def test_a_rate_of_the_target_passes_over_a_day_whose_labels_have_not_come(tmp_path, id):
+    frame = payments(days=8)
+    late = frame.assign(fraud=frame["fraud"].mask(frame["paid_on"] == day(6)))
+    project = Project(tmp_path, late, history=RATES, features=None, id=id)
+    project.run(6)
+    np.testing.assert_allclose(features_of(project, 8)[list(RATES)], rates_of(frame, 8, [4, 5, 7]))
+
+
+def test_a_rate_of_the_target_is_missing_once_the_list_has_been_stuck_for_weeks(tmp_path):
+    project = with_chargebacks(tmp_path, payments(days=40, rows=60), until=5)
+    project.configure(history=RATES, features=None, window="2d")
+    assert features_of(project, 40)[list(RATES)].isna().all(axis=None)

@@ -85,14 +85,14 @@ def test_a_table_that_the_file_has_dropped_may_end(tmp_path):
 
 
 def test_outside_rows_whose_history_is_not_stored_are_refused(tmp_path):
-    frame = orders(days=30)
+    frame = orders(days=50)
     history = {
         "n": {"value": "count(*)", "by": "customer", "last": "2d"},
         "rate": {"value": "avg(fraud)", "by": "customer", "last": "1d"},
     }
     features = dict.fromkeys(["amount", *history], "number")
     project = fraud_project(tmp_path, frame, history=history, features=features, window="4d")
-    project.run(29)
+    project.run(49)
 
     def score(number):
         frame[on(frame, number)].to_parquet(tmp_path / "new.parquet")
@@ -100,7 +100,7 @@ def test_outside_rows_whose_history_is_not_stored_are_refused(tmp_path):
 
     for number in (5, 15):
         assert "which is not in the store" in " ".join(score(number).text.split())
-    assert score(30).code == 0
+    assert score(50).code == 0
     # Tomorrow's rows have the rate of the newest labels that are stored, and not a missing one.
     reasons = pd.read_parquet(tmp_path / "out.parquet")["reasons"].explode().dropna()
     assert reasons.str.contains("labelled day: 1").any()
