@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.calendar import ONE_DAY, days_from
 from nbpipeline.config.history import Aggregate
+from nbpipeline.core.numeric.arrays import unique_keys
 from nbpipeline.core.results import Result
 from nbpipeline.days.parts import cell_keys, source_columns, stored_keys, stored_rows
 from nbpipeline.days.workspace import Workspace
@@ -286,7 +287,7 @@ class EventTable:
             events=events,
             bad=len(bad),
             example=bad[0].as_py() if len(bad) else None,
-            copies=len(rows_hashed) - len(np.unique(rows_hashed)),
+            copies=len(rows_hashed) - len(unique_keys(rows_hashed)),
         )
 
     def _typed(

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from nbpipeline.checks.results import Finding
 from nbpipeline.config import ResolvedPipeline
+from nbpipeline.core.numeric.arrays import unique_keys
 from nbpipeline.core.numeric.folds import hash_folds
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.numeric.overlap import overlapped
@@ -235,7 +236,7 @@ class LabelledDay:
         if pipeline.dated:
             return [rows]
         keys, separate = rows[KEY].to_numpy(), None
-        if not pipeline.id and len(np.unique(keys)) < len(keys):
+        if not pipeline.id and len(unique_keys(keys)) < len(keys):
             separate = ~copied_rows(rows.select(list(pipeline.features)), rows[LABEL], keys)
         fold = hash_folds(keys, FOLDS, separate)
         if self.features.read <= CROSS_VALIDATED_ROWS:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbpipeline.config.calendar import ONE_DAY, days_from
-from nbpipeline.core.numeric.arrays import Integers, Keys, Mask
+from nbpipeline.core.numeric.arrays import Integers, Keys, Mask, unique_keys
 from nbpipeline.days.parts import id_keys, stored_keys
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import ConfigError
@@ -33,7 +33,7 @@ class IdIndex:
 
     def __init__(self, space: Workspace, revisions: list[Revision]) -> None:
         self._store, self.revisions = space.store, revisions
-        keys = [np.unique(stored_keys(space.store, one.parts)) for one in revisions]
+        keys = [unique_keys(stored_keys(space.store, one.parts)) for one in revisions]
         days = np.repeat(np.array([one.day for one in revisions], _DAYS), list(map(len, keys)))
         joined = np.concatenate([np.empty(0, np.uint64), *keys])
         order = np.argsort(joined, kind="stable")
@@ -185,7 +185,7 @@ class LabelMatcher:
     def _refuse_recurring_ids(self, index: IdIndex) -> None:
         recurring = len(np.unique(index.keys[1:][index.keys[1:] == index.keys[:-1]]))
         pipeline = self._space.pipeline
-        if recurring > max(1, 0.01 * len(np.unique(index.keys))):
+        if recurring > max(1, 0.01 * len(unique_keys(index.keys))):
             raise ConfigError(
                 f"{pipeline.file}: {recurring:,} values of {pipeline.id!r} occur on several days, "
                 "but labels has no dates, so an outcome would also label the rows from long before "

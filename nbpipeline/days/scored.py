@@ -15,7 +15,7 @@ from nbpipeline.config.extras import CARRIED
 from nbpipeline.core.diagnostics.drift import DriftCounts, DriftReference
 from nbpipeline.core.diagnostics.estimation import QualityEstimator
 from nbpipeline.core.model import OddValueCounts, sum_odd_values
-from nbpipeline.core.numeric.arrays import Keys, Mask
+from nbpipeline.core.numeric.arrays import Keys, Mask, unique_keys
 from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.days.checked import CheckedDay, lacking, lacking_extras
@@ -261,7 +261,7 @@ class ScoredDay:
             )
             learnt = pc.and_not(pc.or_(part[LABEL].is_valid(), all_rows), part[FILTERED])
             keys.append(np.asarray(part[KEY].filter(learnt)))
-        return np.unique(np.concatenate(keys))
+        return unique_keys(np.concatenate(keys))
 
 
 def _notable(worst_first: tuple[Drift, ...]) -> tuple[Drift, ...]:

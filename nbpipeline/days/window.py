@@ -26,7 +26,9 @@ def balanced_summary(space: Workspace, learnt: Summary, balanced: Balanced) -> S
     if balanced.summary:
         return summaries.merged(space.store, [balanced.summary])
     recipe = space.pipeline.recipe
-    return space.store.memo(balanced.fingerprint, lambda: balancing.balance(learnt, recipe))
+    return space.store.summaries.get(
+        balanced.fingerprint, lambda: balancing.balance(learnt, recipe)
+    )
 
 
 def hand_on(space: Workspace, request: RunRequest, summary: Summary) -> str | None:

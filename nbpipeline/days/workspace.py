@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, partial
-from threading import Lock
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from nbpipeline.config import Pipeline, ResolvedPipeline
@@ -12,6 +12,7 @@ from nbpipeline.config.calendar import days_from
 from nbpipeline.days import inference
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.store import Store, fingerprint, models
+from nbpipeline.store.cache import MemoryCache
 from nbpipeline.store.records import Revision
 from nbpipeline.store.revisions import LABELS, ROWS, DayLog, Revisions
 
@@ -21,28 +22,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CACHED_BYTES = 128 << 20
-
-
-class TableCache:
-    """The tables that were used last, up to a number of bytes. Threads may share it."""
-
-    def __init__(self) -> None:
-        self._tables: dict[Hashable, tuple[Any, int]] = {}
-        self._bytes, self._lock = 0, Lock()
-
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._lock:
-            if found := self._tables.pop(key, None):
-                self._tables[key] = found
-                return cast(T, found[0])
-        table: Any = make()
-        with self._lock:
-            if key not in self._tables:
-                self._tables[key] = table, table.get_total_buffer_size()
-                self._bytes += self._tables[key][1]
-            while self._bytes > _CACHED_BYTES:
-                self._bytes -= self._tables.pop(next(iter(self._tables)))[1]
-        return cast(T, table)
 
 
 @dataclass(frozen=True)
@@ -57,7 +36,9 @@ class Workspace:
     store: Store
     # Where the source's rows are stored. A table of events has a workspace and a folder of its own.
     folder: str = ROWS.folder
-    tables: TableCache = field(default_factory=TableCache)
+    tables: MemoryCache = field(
+        default_factory=lambda: MemoryCache(_CACHED_BYTES, methodcaller("get_total_buffer_size"))
+    )
     # The days that a source was asked for in vain, by folder, with the fault if there was one.
     absent: dict[tuple[str, date], DataError | None] = field(default_factory=dict)
     _memos: dict[Hashable, Any] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
@@ -195,10 +196,10 @@ class NaiveBayes(ClassifierMixin, Saveable):  # type: ignore[misc]
             "code": scores.reason_codes,
             "contribution": scores.reason_contributions,
         }
-        rows = scores.reasons.value_parent_indices().to_numpy()
+        rows = pc.list_parent_indices(scores.reasons).to_numpy()
         index = X.index[rows] if isinstance(X, pd.DataFrame | pd.Series) else rows
         return pd.DataFrame(
-            {name: each.flatten().to_pylist() for name, each in lists.items()}, index
+            {name: pc.list_flatten(each).to_pylist() for name, each in lists.items()}, index
         )
 
     def describe(self) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
-from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,6 +12,7 @@ from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.history import Aggregate
 from nbpipeline.core.numeric.arrays import Integers
 from nbpipeline.core.numeric.hashing import row_keys
+from nbpipeline.core.numeric.ranges import first_not_below
 from nbpipeline.schema.cells import as_category, plain_digits, without
 from nbpipeline.schema.names import Names
 from nbpipeline.sources import aggregates
@@ -80,37 +80,31 @@ class EventIndex:
         """`events` have a `GROUP` and an `INSTANT`. `groups` are those of the rows."""
         keys = groups.dictionary_encode()
         self._has_key = np.asarray(groups.is_valid())
-        self._row_codes = keys.indices.fill_null(0).to_numpy().astype(np.int64)
+        row_codes = keys.indices.fill_null(0).to_numpy()
         codes = pc.index_in(events[GROUP], keys.dictionary).fill_null(-1).to_numpy()
         wanted, instants = np.flatnonzero(codes >= 0), events[INSTANT].to_numpy()
         in_time = wanted[np.argsort(instants[wanted], kind="stable")]
-        self._instants = instants[in_time]
-        # An event's key and its rank in time, as one number.
-        self._places = np.sort(codes[in_time] * self._stride + np.arange(len(in_time)))
-        self._events = events.take(in_time[self._places % self._stride])
+        # An event's key and its rank in time are sorted as one number.
+        stride = np.int64(len(in_time) + 1)
+        order = in_time[np.sort(codes[in_time] * stride + np.arange(len(in_time))) % stride]
+        self._events, self._instants = events.drop_columns([GROUP]).take(order), instants[order]
+        counts = np.bincount(codes[wanted], minlength=len(keys.dictionary) + 1)
+        # Each row's range of all its key's events.
+        self._end = np.cumsum(counts)[row_codes]
+        self._first = self._end - counts[row_codes]
 
     def ranges(self, start: Integers, end: Integers) -> Ranges:
         """For each row, the events of its key from `start` up to, and not including, `end`."""
-        first, after = (
-            np.searchsorted(self._places, self._row_codes * self._stride + rank)
-            for rank in (
-                np.searchsorted(self._instants, start),
-                np.searchsorted(self._instants, end),
-            )
-        )
-        return first, np.maximum(first, after)
+        first = first_not_below(self._instants, self._first, self._end, start)
+        return first, first_not_below(self._instants, first, self._end, end)
 
     def aggregate(
         self, values: Mapping[str, tuple[Aggregate, Ranges]], zone: str
     ) -> dict[str, pa.Array]:
         """Each aggregate for each row, or null for a row whose key is missing."""
         asked = {key: (one.value, ranges) for key, (one, ranges) in values.items()}
-        found = aggregates.aggregate(self._events.drop_columns([GROUP]), asked, zone)
+        found = aggregates.aggregate(self._events, asked, zone)
         return {key: without(column, pa.array(~self._has_key)) for key, column in found.items()}
-
-    @cached_property
-    def _stride(self) -> np.int64:
-        return np.int64(len(self._instants) + 1)
 
 
 def days_since(times: pa.Array, instants: Integers, zone: str) -> pa.Array:

@@ -97,7 +97,7 @@ class Scorer:
         order[places] = len(batch) + np.arange(len(places))
         for name in ("reasons", *REASON_DATA):
             new = getattr(scores, name).cast(batch[name].type)
-            both = pa.concat_arrays([*batch[name].chunks, new])
+            both = pa.concat_arrays([*batch[name].chunks, *new.chunks])
             batch = batch.set_column(batch.column_names.index(name), name, both.take(order))
         return batch.set_column(1, "prediction", _repeating(predicted, self.model.classes))
 

@@ -12,9 +12,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.numeric.arrays import Integers
+from nbpipeline.core.numeric.arrays import Integers, whole
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.sources import sql
+from nbpipeline.sources.plain_aggregates import plain_aggregate
 
 # For each row, the position of its first event, and the position after its last.
 Ranges = tuple[Integers, Integers]
@@ -38,6 +39,15 @@ def aggregate(
 
     Over no events, a count and a sum are 0, and everything else is null.
     """
+    found = {key: plain_aggregate(events, value, *own) for key, (value, own) in values.items()}
+    if others := {key: values[key] for key in values if found[key] is None}:
+        found |= _by_windows(events, others, zone)
+    return {key: _rounded(column) for key, column in found.items()}
+
+
+def _by_windows(
+    events: pa.Table, values: Mapping[str, tuple[str, Ranges]], zone: str
+) -> dict[str, pa.Array]:
     count, rows = len(events), len(next(iter(values.values()))[1][0])
     blanks = pa.table({field.name: pa.nulls(rows, field.type) for field in events.schema})
     table = pa.concat_tables([events, blanks]).append_column("__at", [np.arange(count + rows)])
@@ -58,13 +68,13 @@ def aggregate(
     except duckdb.Error as error:
         if len(values) > 1:
             for one in values.items():
-                aggregate(events, dict([one]), zone)
+                _by_windows(events, dict([one]), zone)
         key, (value, _) = next(iter(values.items()))
         raise DataError(
             f"{key}: {value} cannot be computed. {sql.first_line(error)} "
             "If a column has the wrong type, set it under its table's types."
         ) from None
-    return dict(zip(values, map(_plain, result.columns[1:]), strict=True))
+    return dict(zip(values, map(whole, result.columns[1:]), strict=True))
 
 
 @cache
@@ -106,9 +116,9 @@ def _after_brackets(words: list[str], opening: int) -> int:
     return len(words)
 
 
-def _plain(column: pa.ChunkedArray) -> pa.Array:
+def _rounded(values: pa.Array) -> pa.Array:
     """Every kind of number as a float, rounded to `_DIGITS` digits unless it is whole."""
-    values, kind = column.combine_chunks(), column.type
+    kind = values.type
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         return values
     numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -1,6 +1,7 @@
 """Immutable model versions."""
 
 import re
+from datetime import date
 from typing import TYPE_CHECKING
 
 from nbpipeline.errors import ConfigError, suggest
@@ -33,6 +34,13 @@ def known(store: Store, name: str) -> str:
 
 def version(store: Store, name: str) -> ModelVersion:
     return store.read(path(name), ModelVersion)
+
+
+def put(store: Store, day: date, model: "Model") -> str:
+    """Stores the model among the day's files, and returns its path."""
+    file = store.put(day, model.to_json(), "json")
+    store.remember(file, model.from_json, model)
+    return file
 
 
 def load(store: Store, name: str) -> "Model":

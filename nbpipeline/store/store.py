@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -15,11 +16,14 @@ from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
 from nbpipeline.errors import ConfigError, DamagedFileError, StoreError
 from nbpipeline.store.backends import Backend, backend_at, reaching
+from nbpipeline.store.cache import MemoryCache
 from nbpipeline.store.checksums import checksum, file_checksum, verified, with_checksum
 from nbpipeline.store.ownership import OWNER, Owner
 from nbpipeline.store.steps import StepCache
 
 FORMAT = 2
+# Neighbouring days of a backfill merge much the same summaries, so this many bytes are held.
+_SUMMARY_BYTES = 1 << 29
 
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
@@ -42,7 +46,8 @@ class Store:
         self._format = self._read_format()
         # Only what never changes is remembered: records by number, data files by content.
         self._records: dict[str, Result] = {}
-        self._parsed: Callable[[Hashable], dict[object, Any]] = lru_cache(24)(lambda path: {})
+        self._parsed: Callable[[Hashable], dict[object, Any]] = lru_cache(12)(lambda path: {})
+        self.summaries = MemoryCache(_SUMMARY_BYTES, attrgetter("nbytes"))
 
     @classmethod
     def open(cls, pipeline: Pipeline) -> Self:
@@ -167,12 +172,6 @@ class Store:
         if parse not in (known := self._parsed(path)):
             known[parse] = parse(self.get(path))
         return cast(T, known[parse])
-
-    def memo(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something made from stored files. It is remembered along with the parsed files."""
-        if None not in (known := self._parsed(key)):
-            known[None] = make()
-        return cast(T, known[None])
 
     def remember(self, path: str, parse: Callable[[bytes], T], parsed: T) -> None:
         """Spares `load` the reading of a file that was just written."""

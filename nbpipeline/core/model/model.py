@@ -35,7 +35,7 @@ _BLOCK_CELLS = 1 << 23
 class Scores(NamedTuple):
     """`probability` and `log_odds` are the positive class's, or else the predicted class's.
 
-    `predicted` has positions in the model's classes. The three reason arrays have a list for each
+    `predicted` has positions in the model's classes. The three reason columns have a list for each
     row: the words, the codes, and the contributions to `log_odds`.
     """
 
@@ -109,7 +109,7 @@ class Model(Result):
             )
 
         fields = list(zip(*self._by_block(block, table), strict=True))
-        joined = *map(np.concatenate, fields[:4]), *map(pa.concat_arrays, fields[4:-1])
+        joined = *map(np.concatenate, fields[:4]), *map(pa.chunked_array, fields[4:-1])
         return Scores._make([*joined, sum_odd_values(fields[-1])])
 
     def explain(

@@ -22,16 +22,20 @@ def phrases(
     rows: EncodedRows,
     which: Integers,
     directions: Floats,
+    around: tuple[str, str] = ("", ""),
 ) -> tuple[Any, Integers]:
     """Return the distinct phrases for the rows `which`, and each row's position among them.
 
     `term` is any term that reads the column. `directions` is the (which, classes) contrast between
-    classes that a text's quoted words should support.
+    classes that a text's quoted words should support. `around` goes before and after each phrase.
     """
     label, cells = wording.label or column, whole(rows.column(column)).take(which)
+    before, after = around
     if isinstance(term, WordsTerm):
         words = term.text.phrases(cells, directions)
-        return pc.binary_join_element_wise(label, words, " "), np.arange(len(which))
+        return pc.binary_join_element_wise(f"{before}{label} ", words, after, ""), np.arange(
+            len(which)
+        )
     is_number = isinstance(term.grid[term.columns.index(column)], Bins)
     named = _meanings(wording, is_number)
     if is_number:
@@ -41,11 +45,13 @@ def phrases(
         distinct, positions = encoded(cells)
         values = pa.concat_arrays([distinct.cast(pa.string()), pa.nulls(1, pa.string())])
     values = values.fill_null("missing")
-    meanings = pa.array(named.values(), pa.string()).take(
-        pc.index_in(values, pa.array(named.keys(), pa.string()))
-    )
+    if wording.values or not is_number:
+        spellings, meanings = (
+            pa.array(each, pa.string()) for each in (named.keys(), named.values())
+        )
+        values = pc.coalesce(meanings.take(pc.index_in(values, spellings)), values)
     verb = " " if label.endswith(":") else " is "
-    return pc.binary_join_element_wise(label, pc.coalesce(meanings, values), verb), positions
+    return pc.binary_join_element_wise(f"{before}{label}{verb}", values, after, ""), positions
 
 
 class ValuePhrases:
@@ -87,7 +93,12 @@ def _figures(values: Floats) -> Any:
         rounded = np.where(
             (np.abs(values) < 1e13) & (scales < 1e22), np.rint(values * scales) / scales, values
         )
-        is_whole = (rounded % 1 == 0) & (np.abs(rounded) < 1e18)
+        # Arrow would write these with an exponent.
+        is_large = (
+            (np.abs(rounded) >= 1e9) & (np.abs(rounded) < 1e18) & (np.rint(rounded) == rounded)
+        )
     spelt = pa.array(rounded, mask=~np.isfinite(values)).cast(pa.string())
-    integers = pa.array(rounded[is_whole].astype(np.int64)).cast(pa.string())
-    return pc.replace_with_mask(spelt, pa.array(is_whole), integers)
+    if not is_large.any():
+        return spelt
+    integers = pa.array(rounded[is_large].astype(np.int64)).cast(pa.string())
+    return pc.replace_with_mask(spelt, pa.array(is_large), integers)

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nbpipeline.core.model.odds import Odds
 from nbpipeline.core.model.phrases import phrases
@@ -101,15 +100,16 @@ def top_reasons(
         if len(places):
             name, lowers, which = columns[batch // 2], batch % 2, owners[places]
             directions = odds.directions(which) * (-1 if lowers else 1)
+            around = topics[chosen[places[0]]].prefix, f" {VERDICTS[lowers]}"
             words, own = phrases(
-                terms[name], name, own_wording(wording, name), rows, which, directions
+                terms[name], name, own_wording(wording, name), rows, which, directions, around
             )
-            prefix = topics[chosen[places[0]]].prefix
-            said.append(pc.binary_join_element_wise(prefix, words, f" {VERDICTS[lowers]}", ""))
+            said.append(words)
             positions[places], known = own + known, known + len(words)
 
     offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
-    words = _encoded(positions, pa.concat_arrays(said))
+    # The words quote each row's own values, so a dictionary of them would save little.
+    words = pa.concat_arrays(said).take(positions)
     codes = _encoded(chosen, pa.array([each.code for each in topics], pa.string()))
     lists = (
         pa.ListArray.from_arrays(offsets, each) for each in (words, codes, sums[chosen, owners])

@@ -61,6 +61,14 @@ def plain(table: pa.Table) -> pa.Table:
     return pa.table(columns, table.column_names)
 
 
+def unique_keys(keys: Keys) -> Keys:
+    """The distinct keys, ascending. On hashes, sorting is many times as fast as `np.unique`."""
+    ordered = np.sort(keys)
+    firsts = np.ones(len(keys), bool)
+    firsts[1:] = ordered[1:] != ordered[:-1]
+    return ordered[firsts]
+
+
 def sums_by(groups: Integers, values: Floats, size: int) -> Floats:
     """The rows of `values` (n, k) summed within each group: (size, k)."""
     width = values.shape[1]

@@ -16,7 +16,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Keys, Mask, plain, ratio, totals_by
+from nbpipeline.core.numeric.arrays import (
+    Floats,
+    Integers,
+    Keys,
+    Mask,
+    plain,
+    ratio,
+    totals_by,
+    unique_keys,
+)
 from nbpipeline.core.numeric.hashing import mix, row_keys
 
 # The most rows, and rows x columns, of a large sample and of an ordinary one. Only a model with
@@ -115,8 +124,8 @@ class Reservoir:
     def lists_rows_once(self) -> bool:
         """Whether, like a table of frequencies, it has few rows or hardly any twice in a class."""
         hashes = row_keys(self.table)
-        lines = len(np.unique(hashes + self.codes.astype(np.uint64)))
-        return len(np.unique(hashes)) <= FEW_ROWS or self.copies.sum() < LEAST_REPEATS * lines
+        lines = len(unique_keys(hashes + self.codes.astype(np.uint64)))
+        return len(unique_keys(hashes)) <= FEW_ROWS or self.copies.sum() < LEAST_REPEATS * lines
 
     def take(self, rows: Integers) -> Self:
         bookkeeping = {name: getattr(self, name)[rows] for name in _BOOKKEEPING}

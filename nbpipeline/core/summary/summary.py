@@ -137,6 +137,12 @@ class Summary:
         totals = self.balancing.after if self.balancing else scaled.tolist()
         return dict(zip(self.classes, totals, strict=True))
 
+    @property
+    def nbytes(self) -> int:
+        """About how much memory the counts and the sample take."""
+        parts = self.reservoir, *self.columns.values(), *self.joints.values()
+        return sum(getattr(each, "nbytes", 0) for part in parts for each in vars(part).values())
+
     @cached_property
     def drawn(self) -> tuple[Reservoir, Floats]:
         """The sample's distinct rows, and the weight of the training rows that each represents."""

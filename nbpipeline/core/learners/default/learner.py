@@ -129,7 +129,7 @@ def _interaction_terms(rounds: list[interactions.Round], weights: Floats) -> Ite
         for crossing, grid, values in each.tables if weight else ():
             sums[crossing] = grid, sums.get(crossing, (grid, 0.0))[1] + weight * values
     # Further digits are noise, and would only lengthen the model's file.
-    return (grid.term(np.round(values, 6) + 0.0) for grid, values in sums.values())
+    return (grid.term(np.round(values, 4) + 0.0) for grid, values in sums.values())
 
 
 def _absorb(terms: list[AnyTerm], gap: Floats, training: Training) -> tuple[list[AnyTerm], Floats]:
