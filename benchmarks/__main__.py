@@ -9,9 +9,11 @@ from benchmarks import estimators, pipelines, serving
 PARTS = {
     "estimators": lambda folder: estimators.rows(),
     "runs": pipelines.whole_runs,
+    "weather": pipelines.weather,
     "nights": pipelines.nights,
     "backfills": pipelines.backfills,
     "flights": pipelines.flights,
+    "payments": pipelines.payments,
     "serving": serving.one_row,
 }
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from time import perf_counter
 from typing import NamedTuple
 
@@ -16,9 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks import dated
 from benchmarks.peers.with_lightgbm import boost_and_score
 from benchmarks.peers.with_sklearn import fit_and_score
-from benchmarks.reference import reference_table
+from benchmarks.reference import reference_table, weather_table
 from benchmarks.timing import Row, median_seconds
 
 ROOT = Path(__file__).parent.parent
@@ -71,14 +72,16 @@ def pipeline_file(folder: Path, name: str, path: str, extra: str = "") -> Path:
     return file
 
 
-def snapshot(folder: Path, millions: int) -> Path:
-    chunks = (pa.Table.from_pandas(reference_table(1_000_000, seed)) for seed in range(millions))
-    first = next(chunks)
-    with pq.ParquetWriter(folder / f"rows{millions}.parquet", first.schema) as writer:
+def snapshot(
+    folder: Path, millions: int, table: Callable[[int, int], pd.DataFrame] = reference_table
+) -> Path:
+    chunks = (pa.Table.from_pandas(table(1_000_000, seed)) for seed in range(millions))
+    first, name = next(chunks), f"{table.__name__}{millions}"
+    with pq.ParquetWriter(folder / f"{name}.parquet", first.schema) as writer:
         writer.write_table(first, row_group_size=250_000)
         for chunk in chunks:
             writer.write_table(chunk, row_group_size=250_000)
-    return pipeline_file(folder, f"rows{millions}", f"rows{millions}.parquet")
+    return pipeline_file(folder, name, f"{name}.parquet")
 
 
 def nth_day(number: int) -> date:
@@ -103,16 +106,28 @@ def jvm_peer(script: str, data: Path, folder: Path) -> float:
     return median(measure([*command, out], **variables).seconds for out in outs)
 
 
+def script_seconds(data: Path) -> float:
+    command = [sys.executable, PEERS / "with_lightgbm.py", data, data.with_name("out.parquet")]
+    return median(measure(command).seconds for _ in range(REPEATS))
+
+
+def weather(folder: Path) -> Iterator[Row]:
+    file = snapshot(folder, 2, weather_table)
+    run, script = cold("run", file, folder=folder), script_seconds(file.with_suffix(".parquet"))
+    work = "cold `run`, 2 million rows of weather"
+    yield Row(work, run.seconds, "polars and LightGBM", script, 5)
+
+
 def whole_runs(folder: Path) -> Iterator[Row]:
-    small = cold("run", snapshot(folder, 2), folder=folder)
-    data, work = folder / "rows2.parquet", "cold `run`, 2 million rows"
-    script = measure([sys.executable, PEERS / "with_lightgbm.py", data, folder / "out.parquet"])
-    yield Row(work, small.seconds, "polars and LightGBM", script.seconds, 5)
+    file = snapshot(folder, 2)
+    small = cold("run", file, folder=folder)
+    data, work = file.with_suffix(".parquet"), "cold `run`, 2 million rows"
+    yield Row(work, small.seconds, "polars and LightGBM", script_seconds(data), 2)
     yield Row(work, small.seconds, "H2O", jvm_peer("with_h2o.py", data, folder), 2)
     yield Row(work, small.seconds, "Spark ML", jvm_peer("with_spark.py", data, folder), 2)
     recipe = measure([sys.executable, PEERS / "with_sklearn.py", data, folder / "out.parquet"])
     yield Row(work, small.seconds, "scikit-learn with Box-Cox", recipe.seconds, 10)
-    large = cold("run", snapshot(folder, 20), folder=folder)
+    large = cold("run", snapshot(folder, 20), folder=folder, repeats=1)
     work = f"cold `run`, 20 million rows (peak {large.peak_bytes / 1e9:.2f} GB; target 1.5)"
     yield Row(work, large.seconds, "11 × ours on 2 million", 11 * small.seconds, 1)
 
@@ -136,12 +151,14 @@ REFITS = {
 }
 
 
-def refit(frame: pd.DataFrame, day: date, peer: str) -> Callable[[], object]:
+def refit(frame: pd.DataFrame, day: date, peer: str, delay: int = 0) -> Callable[[], object]:
     """What a peer does for a day of a backfill, with all rows already in memory."""
-    first, scored = pd.Timestamp(day - timedelta(days=60)), pd.Timestamp(day)
+    scored = pd.Timestamp(day)
+    known = scored - timedelta(days=delay)
+    first = known - timedelta(days=60)
 
     def work() -> object:
-        train = frame[(frame["day"] >= first) & (frame["day"] < scored) & frame["target"].notna()]
+        train = frame[(frame["day"] >= first) & (frame["day"] < known) & frame["target"].notna()]
         return REFITS[peer](train, frame[frame["day"] == scored])
 
     return work
@@ -190,3 +207,25 @@ def flights(folder: Path) -> Iterator[Row]:
         yield Row(
             "backfill of the flights year, per day", year.seconds / 365, peer, seconds, target
         )
+
+
+def payments(folder: Path) -> Iterator[Row]:
+    """From raw events, against a refit on prepared columns. PAYMENTS names the file of `dated`."""
+    if "PAYMENTS" not in os.environ:
+        print("Set PAYMENTS to the payments' Parquet file to time their backfill.", file=sys.stderr)
+        return
+    data = Path(os.environ["PAYMENTS"])
+    task, store = dated.payments(data), folder / "cold"
+    days = pd.date_range(task.rows["day"].min(), task.rows["day"].max()).date
+    run = ours("backfill", task.pipeline(folder), "--from", days[0], "--to", days[-1], store=store)
+    frame = task.rows.astype(dict.fromkeys(task.features, float))
+    peer = "default LightGBM refit"
+    # The first days have no labels yet, and cost the peer nothing.
+    refits = [refit(frame, day, peer, task.delay) for day in days[task.delay + 2 :]]
+    seconds = mean(median_seconds(work, 1) for work in refits[::7]) * len(refits)
+    stored = sum(file.stat().st_size for file in store.rglob("*") if file.is_file())
+    work = (
+        f"backfill of payments from raw events, per day (store {stored / 1e6:.0f} MB, "
+        f"{stored / data.stat().st_size:.0f} times the file; target 2)"
+    )
+    yield Row(work, run.seconds / len(days), peer, seconds / len(days), 10)

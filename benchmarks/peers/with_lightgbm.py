@@ -19,7 +19,12 @@ if __name__ == "__main__":
 
     data, out = sys.argv[1:]
     frame = pl.read_parquet(data)
-    features = frame.drop("target")
+    # Enums number each column's levels from zero, as LightGBM wants them.
+    features = frame.drop("target").with_columns(
+        pl.col(name).cast(pl.Enum(frame[name].drop_nulls().unique().sort()))
+        for name, kind in frame.schema.items()
+        if kind == pl.String
+    )
     is_category = [not kind.is_numeric() for kind in features.dtypes]
     cells = features.select(pl.all().to_physical().cast(pl.Float32)).to_numpy()
     rows = lightgbm.Dataset(
