@@ -104,6 +104,7 @@ def backfill(
     from nbpipeline.cli.terminal import errors, labelled, near, say
     from nbpipeline.lifecycle.backfill import Backfill, days_between
     from nbpipeline.lifecycle.headlines import span
+    from nbpipeline.store import history
 
     pipeline, store = opened(file)
     days = days_between(first, last)
@@ -126,6 +127,7 @@ def backfill(
     with closing(job.replay(jobs or pa.cpu_count())) as replaying:
         replayed = list(track(replaying, pipeline.name, len(days), console=errors, disable=quiet))
     show_backfill(replayed, job.quality(), by_due_day=bool(pipeline.label_due))
+    history.bundle(store)
     labelled("Scores", near(store.location("scores")))
     if any(day.outcome == "failed" for day in replayed):
         raise typer.Exit(1)

@@ -320,6 +320,8 @@ class Run:
             last = None if changed else self.store.find(path, Attempt)
             if last is None or last.run_id != request.attempt:
                 self.store.write(path, record.attempt(request.attempt, request.now))
+            if changed and request.live and record.scored:
+                history.bundle(self.store)
 
     def _why_none_is_live(self) -> str:
         fitted, failure = self.record.fitted, self.record.failure

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Protocol, cast
 
 from nbpipeline.errors import ConfigError, PassingError, PipelineError, StoreError
+from nbpipeline.store import bundles
 
 _CREATE_ATTEMPTS = 10
 
@@ -189,21 +190,48 @@ class Bucket:
 
     def read(self, path: str) -> bytes:
         with self._at(path) as url:
-            return cast(bytes, self._s3.cat_file(url))
+            return _download(self._s3, url)
 
     def read_many(self, paths: Sequence[str]) -> list[bytes | None]:
-        """Read small files of one folder. A file whose ETag is unchanged comes from a cache."""
+        """Read small files of one folder, from a bundle or a cache where the ETag is the same."""
         if len(paths) < 2:
             return [_if_there(self.read, path) for path in paths]
-        etags = self._listing(paths[0].rpartition("/")[0])
+        folder, names = paths[0].rpartition("/")[0], [path.rpartition("/")[2] for path in paths]
+        found = self._read_listed(folder, names, self._listing(folder))
+        return [found.get(name) for name in names]
 
-        def fetch(path: str) -> bytes:
-            etag = etags.get(path.rpartition("/")[2])
-            with self._at(path) as url:
-                return _fetched(self._s3, url, etag) if etag else self.read(path)
+    def bundle(self, folder: str, first: str = "") -> None:
+        """Copy the folder's files, from the name `first` on, into its bundle."""
+        etags = self._listing(folder)
+        names = [name for name in etags if name >= first and name != bundles.NAME]
+        if len(names) < bundles.FEWEST_RECORDS:
+            return
+        found = self._read_listed(folder, names, etags)
+        # A file that was replaced while it was read may not be the one that its ETag names.
+        records = {
+            (name, etag): data
+            for name, etag in self._listing(folder).items()
+            if etag and etag == etags.get(name) and (data := found.get(name))
+        }
+        self.replace(f"{folder}/{bundles.NAME}", bundles.Bundle.of(records).data)
 
+    def _read_listed(
+        self, folder: str, names: Sequence[str], etags: Mapping[str, str | None]
+    ) -> dict[str, bytes | None]:
+        bundle = bundles.Bundle()
+        if len(names) >= bundles.FEWEST_RECORDS and (etag := etags.get(bundles.NAME)):
+            with suppress(FileNotFoundError), self._at(f"{folder}/{bundles.NAME}") as url:
+                bundle = _fetched_bundle(self._s3, url, etag)
+
+        def fetch(name: str) -> bytes:
+            with self._at(f"{folder}/{name}") as url:
+                etag = etags[name]
+                return _fetched(self._s3, url, etag) if etag else _download(self._s3, url)
+
+        found = {name: bundle.get(name, etags[name] or "") for name in names if name in etags}
+        rest = [name for name, data in found.items() if data is None]
         with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(partial(_if_there, fetch), paths))
+            return found | dict(zip(rest, pool.map(partial(_if_there, fetch), rest), strict=True))
 
     def open(self, path: str) -> BinaryIO:
         with self._at(path) as url:
@@ -215,7 +243,7 @@ class Bucket:
         return None
 
     def names(self, folder: str) -> list[str]:
-        return sorted(self._listing(folder))
+        return sorted(self._listing(folder).keys() - {bundles.NAME})
 
     def replace(self, path: str, data: bytes) -> None:
         with self._at(path) as url:
@@ -297,9 +325,19 @@ class Bucket:
             yield f"{self._url}/{path}"
 
 
+def _download(s3: Any, url: str) -> bytes:
+    # To fetch a file in parts, s3fs first asks for its size, which doubles the cost of a record.
+    return cast(bytes, s3.cat_file(url, max_concurrency=1 if url.endswith(".json") else None))
+
+
 @lru_cache(maxsize=16_384)
 def _fetched(s3: Any, url: str, etag: str) -> bytes:
-    return cast(bytes, s3.cat_file(url))
+    return _download(s3, url)
+
+
+@lru_cache(maxsize=64)
+def _fetched_bundle(s3: Any, url: str, etag: str) -> bundles.Bundle:
+    return bundles.Bundle(_download(s3, url))
 
 
 def _if_there(read: Callable[[str], bytes], path: str) -> bytes | None:

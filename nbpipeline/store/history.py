@@ -1,10 +1,13 @@
 """What past runs left behind: run records, published scores and their quality."""
 
+import logging
 import re
-from datetime import date
+from datetime import date, timedelta
 from typing import cast
 
+from nbpipeline.errors import PipelineError
 from nbpipeline.store import models
+from nbpipeline.store.backends import Bucket
 from nbpipeline.store.checksums import fingerprint
 from nbpipeline.store.records import Attempt, DayQuality, Mode, Publication, Revision, RunRecord
 from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, DayLog, of_events
@@ -12,6 +15,9 @@ from nbpipeline.store.store import Store
 
 _RUN = re.compile(r"(\d{4}-\d\d-\d\d)\.(live|backfill)\.json")
 _QUALITY = re.compile(r"(\d{4}-\d\d-\d\d)\.json")
+# The pages show a year, and judge its first days by the quality of the months before.
+_BUNDLED = timedelta(days=500)
+_log = logging.getLogger(__name__)
 
 
 def run_path(day: date, mode: Mode) -> str:
@@ -43,6 +49,11 @@ def attempts(store: Store, since: date = date.min) -> list[Attempt]:
     """Those of the runs from `since` on. A store of format 1 has none."""
     paths = [attempt_path(day, mode) for day, mode in runs(store) if day >= since]
     return store.find_many(paths, Attempt)
+
+
+def usual_nights(store: Store, day: date) -> list[date]:
+    """The live runs by whose number of rows a snapshot of `day` is judged."""
+    return [night for night, mode in runs(store) if mode == "live" and night < day][-3:]
 
 
 def last_night(store: Store, day: date) -> RunRecord | None:
@@ -90,6 +101,19 @@ def assessed_days(store: Store) -> list[date]:
 def qualities(store: Store, since: date | None = None) -> list[DayQuality]:
     paths = [quality_path(day) for day in assessed_days(store) if day >= (since or day)]
     return store.find_many(paths, DayQuality)
+
+
+def bundle(store: Store) -> None:
+    """On S3, gathers the records that the pages read by the hundred. A failure only slows those."""
+    if not isinstance(store.files, Bucket):
+        return
+    try:
+        if days := published_days(store):
+            for folder in (PUBLISHED.folder, "attempts", "quality", "models"):
+                store.files.bundle(folder, first=str(days[-1] - _BUNDLED))
+        store.files.bundle("ledger")
+    except PipelineError as error:
+        _log.warning("The records were not bundled, so the pages may load slowly. %s", error)
 
 
 def restatements(store: Store, first: date, last: date) -> str:
