@@ -72,7 +72,7 @@ def roll_back(store: Store, *, day: date, now: datetime, by: str) -> str:
     """Returns to the model that was live before this one, and holds it there."""
 
     def next_entry(head: LedgerEntry | None) -> LedgerEntry:
-        succession = _succession(ledger.entries(store))
+        succession = line_of_succession(ledger.entries(store))
         if len(succession) < 2:
             raise ConfigError(
                 "No earlier model was live, so there is none to roll back to. "
@@ -91,7 +91,7 @@ def roll_back(store: Store, *, day: date, now: datetime, by: str) -> str:
         )
 
     ledger.append(store, next_entry)
-    return _succession(ledger.entries(store))[-1]
+    return line_of_succession(ledger.entries(store))[-1]
 
 
 def lift(store: Store, *, day: date, now: datetime, by: str) -> None:
@@ -114,7 +114,7 @@ def lift(store: Store, *, day: date, now: datetime, by: str) -> None:
     ledger.append(store, next_entry)
 
 
-def _succession(entries: list[LedgerEntry]) -> list[str]:
+def line_of_succession(entries: list[LedgerEntry]) -> list[str]:
     """The models that were live, oldest first, without those that were rolled back."""
     succession: list[str] = []
     for entry in entries:

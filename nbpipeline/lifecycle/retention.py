@@ -1,7 +1,7 @@
 """Removing what nothing needs any more."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
@@ -9,7 +9,9 @@ from nbpipeline.config import Pipeline
 from nbpipeline.config.resolved import ModelInputs
 from nbpipeline.days.events import USUAL_DAYS
 from nbpipeline.days.short_labels import MOST_USUAL_DAYS
+from nbpipeline.lifecycle.promotion import line_of_succession
 from nbpipeline.store import Store, history, ledger, models
+from nbpipeline.store.records import RunRecord
 from nbpipeline.store.revisions import LABELS, PUBLISHED, ROWS, of_events
 from nbpipeline.store.store import files_named_in
 
@@ -51,7 +53,7 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
     published = [one for day in PUBLISHED.paths(store) for one in PUBLISHED.every(store, day)]
     needed_models = {one.model for one in published} | {one.live for one in ledger.entries(store)}
     needed_files = {one.file for one in published}
-    doomed = []
+    doomed = list(_run_records(store, before, newest))
 
     for name in models.versions(store):
         version = models.version(store, name)
@@ -83,6 +85,23 @@ def plan(pipeline: Pipeline, store: Store, *, rows: bool) -> Pruning:
     sizes = {path: store.files.size(path) for path in doomed}
     present = tuple(path for path, size in sizes.items() if size is not None)
     return Pruning(before, present, sum(size or 0 for size in sizes.values()))
+
+
+def _run_records(store: Store, before: date, newest: date) -> Iterator[str]:
+    """Those of old runs that went well, for whose days the pages can go by the published scores."""
+    # A rerun of the newest night judges its rows and labels by the nights before it.
+    needed = set(history.usual_nights(store, newest))
+    if checked := history.last_night(store, newest):
+        needed.add(checked.day)
+    # The model document describes the training of the live model, which a rollback may replace.
+    newest_models = line_of_succession(ledger.entries(store))[-2:]
+    needed.update(models.version(store, name).day for name in newest_models)
+    removable = {day for day in history.published_days(store) if day < before} - needed
+    paths = [history.run_path(day, mode) for day, mode in history.runs(store) if day in removable]
+    for record in store.find_many(paths, RunRecord):
+        if not (record.failure or record.attempt().alerts):
+            yield history.attempt_path(record.day, record.mode)
+            yield history.run_path(record.day, record.mode)
 
 
 class _Window:

@@ -32,6 +32,8 @@ class RunPage:
 
     pipeline: Pipeline
     record: RunRecord
+    # Whether the run's record is gone, and a blank one stands in for it.
+    pruned: bool
     attempt: Attempt | None
     verdict: health.Health
     published: Publication | None
@@ -52,9 +54,11 @@ def run_of(pipeline: Pipeline, day: date, mode: Mode | None, question: Question)
     """The day's run in that mode if there is one, or else any. None if the day was never run."""
     store = Store.open(pipeline)
     record = (mode and history.run_record(store, day, mode)) or health.day_record(store, day)
+    published, pruned = history.publication(store, day), record is None
     if record is None:
-        return None
-    published = history.publication(store, day)
+        if published is None:
+            return None
+        record = RunRecord(day=day, mode=published.mode)
     scorer = published.model if published else None
     trained = record.fitted.candidate if record.fitted else None
     story, no_such_row = None, None
@@ -68,6 +72,7 @@ def run_of(pipeline: Pipeline, day: date, mode: Mode | None, question: Question)
     return RunPage(
         pipeline,
         record,
+        pruned,
         store.find(history.attempt_path(day, record.mode), Attempt),
         health.run_verdict(pipeline, store, record),
         published,

@@ -97,8 +97,8 @@ def _readable(space: Workspace, rows: pa.Table) -> pa.Table:
 def _usual_rows(space: Workspace, day: date, ingested: Ingested) -> float | None:
     """The median of the rows that the filter kept on the days before."""
     if not space.pipeline.dated:
-        before = [one for one, mode in history.runs(space.store) if mode == "live" and one < day]
-        records = [history.run_record(space.store, one, "live") for one in before[-3:]]
+        before = history.usual_nights(space.store, day)
+        records = [history.run_record(space.store, one, "live") for one in before]
         accounts = [record.validated.account for record in records if record and record.validated]
         volumes = [account.read - account.filtered for account in accounts]
     else:

@@ -1,7 +1,12 @@
 import pandas as pd
 
+from nbpipeline.report import standalone
+from nbpipeline.report.rendering import render_page
+from nbpipeline.report.run import Question, run_of
+from nbpipeline.report.status import history_of
 from nbpipeline.store import history, ledger, models
-from tests.pipelines import Project, day, payments
+from nbpipeline.store.records import Failure
+from tests.pipelines import NOW, Project, day, payments
 
 
 def nights(folder, last):
@@ -49,3 +54,38 @@ def test_pruned_rows_leave_the_scores_and_say_why_explain_cannot(tmp_path):
     assert "were pruned" in project.command("explain", "--id", "p000600").text
     assert project.command("explain", "--id", "p002999").code == 0
     assert project.run(11).fitted.outcome == "promoted"
+
+
+def run_days(project):
+    return [(one - day(0)).days for one, _ in history.runs(project.store)]
+
+
+def test_prune_removes_old_run_records_and_the_pages_still_show_their_days(tmp_path):
+    project = nights(tmp_path, 9)
+    calendar = history_of(project.pipeline, NOW).days
+    document = standalone.render(project.pipeline, NOW)
+    project.command("prune")
+    assert run_days(project) == [6, 7, 8, 9]
+    assert len(project.store.files.names("attempts")) == 4
+    assert history_of(project.pipeline, NOW).days == calendar
+    assert standalone.render(project.pipeline, NOW) == document
+
+    run = run_of(project.pipeline, day(4), "live", Question(id="p001000"))
+    page = render_page("day", root="", name="test", day=day(4), tab=None, run=run)
+    assert "no longer has its record" in page
+    assert history.publication(project.store, day(4)).model in page
+    assert run.story
+
+
+def test_prune_keeps_the_records_of_failures_and_of_the_models_that_may_be_live(tmp_path):
+    project = nights(tmp_path, 5)
+    project.command("rollback")
+    for number in range(6, 12):
+        project.run(number)
+    failure = Failure(stage="score", message="The table is locked.")
+    failed = history.run_record(project.store, day(6), "live").model_copy(
+        update={"failure": failure}
+    )
+    project.store.write(history.run_path(day(6), "live"), failed)
+    project.command("prune")
+    assert run_days(project) == [3, 4, 6, 8, 9, 10, 11]
