@@ -18,6 +18,8 @@ x-environment: &environment
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
   AIRFLOW__CORE__PARALLELISM: ${PARALLEL_TASKS:-32}
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${POSTGRES_PASSWORD:?run python3 deploy/make_secrets.py}@postgres:5432/airflow
+  # Each task waits for the scheduler to wake.
+  AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME: "0.3"
   # How soon the task of a lost worker is tried again.
   AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT: 120
   NBPIPELINE_STORE: ${COMPOSE_STORE:-/opt/airflow/store}
@@ -140,7 +142,8 @@ services:
 
   worker:
     <<: *service
-    command: [airflow, celery, worker, --skip-serve-logs]
+    # The `airflow` command, with the libraries loaded once for all tasks.
+    command: [python, -P, -m, nbpipeline.airflow.preloaded, celery, worker, --skip-serve-logs]
     # Time to finish the running tasks. One that is cut off is tried again.
     stop_grace_period: 5m
     deploy:

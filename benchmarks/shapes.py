@@ -1,18 +1,15 @@
 """One night on tables of other shapes, and in Airflow: `python -m benchmarks.shapes`."""
 
-import os
 import tempfile
 from collections.abc import Iterator
-from datetime import date, timedelta
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.in_airflow import nights_in_airflow
 from benchmarks.pipelines import cold, pipeline_file
 from benchmarks.reference import reference_table
-from nbpipeline.airflow.local import LocalAirflow
 
 
 def tables() -> Iterator[tuple[str, pd.DataFrame, str]]:
@@ -40,16 +37,6 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, str]]:
     yield "3 million rows, 1 million levels", frame, "features: {amount: number, card: category}"
 
 
-def in_airflow(file: Path, folder: Path) -> float:
-    """From the trigger to the run's success, in a running Airflow on SQLite."""
-    airflow = LocalAirflow(folder / "airflow")
-    settings = {"NBPIPELINE_STORE": os.fspath(folder / "store")}
-    with airflow.running([file], 0, settings) as client:
-        began, run = perf_counter(), client.trigger(file.stem, date.today() - timedelta(days=1))
-        airflow.wait_for(lambda: client.get(run)["state"] == "success", "finish the run")
-        return perf_counter() - began
-
-
 def main() -> None:
     print("| table | `run` | its peak memory | in Airflow |\n|---|--:|--:|--:|")
     for description, frame, extra in tables():
@@ -58,7 +45,8 @@ def main() -> None:
             frame.to_parquet(folder / "rows.parquet")
             file = pipeline_file(folder, "shape", "rows.parquet", f"schedule: null\n{extra}")
             seconds, peak = cold("run", file, folder=folder)
-            figures = f"{seconds:.1f} s | {peak / 1e9:.1f} GB | {in_airflow(file, folder):.0f} s"
+            with nights_in_airflow(file, folder) as night:
+                figures = f"{seconds:.1f} s | {peak / 1e9:.1f} GB | {night().seconds:.0f} s"
             print(f"| {description} | {figures} |", flush=True)
 
 

@@ -23,6 +23,10 @@ class Client:
     def get(self, path: str, **query: Any) -> Any:
         return self.request("GET", path, params=query)
 
+    def wake_task_api(self) -> None:
+        """The API that tasks call builds its routes at its first request, which takes seconds."""
+        _request("GET", f"{self.url}/execution/health")
+
     def trigger(self, dag_id: str, day: date | None, **params: bool) -> str:
         """Start a run, and return its path in the API."""
         run = {"logical_date": None, "partition_key": day and str(day), "conf": params}

@@ -24,13 +24,14 @@ HOME = Path(".nbpipeline/airflow")
 USER = "admin"
 # -P keeps the working folder, which may hold a folder named airflow, off the import path.
 AIRFLOW = (sys.executable, "-P", "-m", "airflow")
+_PRELOADED = (sys.executable, "-P", "-m", "nbpipeline.airflow.preloaded")
 
 # `airflow standalone` is not used, because it also serves task logs on every interface.
 _SERVICES = {
-    "api-server": (),
-    "scheduler": ("--skip-serve-logs",),
-    "dag-processor": (),
-    "triggerer": ("--skip-serve-logs",),
+    "api-server": (*AIRFLOW, "api-server"),
+    "scheduler": (*_PRELOADED, "scheduler", "--skip-serve-logs"),
+    "dag-processor": (*AIRFLOW, "dag-processor"),
+    "triggerer": (*AIRFLOW, "triggerer", "--skip-serve-logs"),
 }
 _DAG_FILE = "from nbpipeline.airflow.dags import {function}\n\n{function}(*{paths!a})\n"
 
@@ -94,9 +95,9 @@ class LocalAirflow:
             environment = self._environment() | dict(settings)
             try:
                 self._migrate(environment)
-                for name, options in _SERVICES.items():
+                for name, command in _SERVICES.items():
                     if deadlines or name != "triggerer":
-                        self.processes.start(name, [*AIRFLOW, name, *options], environment)
+                        self.processes.start(name, command, environment)
                 client = self.wait_for(self._client_once_healthy, "start")
                 self.wait_for(lambda: self._has_parsed(client), "read the pipeline files")
                 yield client
@@ -143,6 +144,8 @@ class LocalAirflow:
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__CORE__PARALLELISM": "4",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(self.password_file),
+            # From Python 3.14 on, workers would otherwise start without the preloaded libraries.
+            "AIRFLOW__SCHEDULER__MP_START_METHOD": "fork" if sys.platform == "linux" else "spawn",
             "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
         }
 
@@ -183,6 +186,7 @@ class LocalAirflow:
     def _client_once_healthy(self) -> Client | None:
         with suppress(PassingError):
             client = self.client()
+            client.wake_task_api()
             health = client.get("monitor/health")
             if all(health[part]["status"] == "healthy" for part in ("scheduler", "dag_processor")):
                 return client
