@@ -13,6 +13,7 @@ from nbpipeline.days.feeds import Feed
 from nbpipeline.days.intake import Intake, event_feeds
 from nbpipeline.days.request import RunRequest
 from nbpipeline.days.restating import restate_days
+from nbpipeline.days.unmatched_keys import unmatched_keys
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError, DataNotReadyError, NoRowsError
 from nbpipeline.sources.files import shown
@@ -48,7 +49,7 @@ def ingest(space: Workspace, request: RunRequest) -> Ingested:
         raise space.absent.get((space.folder, day)) or _not_there(request, problem)
     label_paths = _labels(intake, request, window)
 
-    alerts: list[Alert] = []
+    alerts = list(unmatched_keys(space, day)) if request.scores else []
     for feed, before in zip(read_from_source, stored_before, strict=True):
         alerts += late.late_rows(feed, day, feed.log.paths.keys() - before) if request.live else ()
         alerts += late.repeated_day(feed, day) if request.scores else ()

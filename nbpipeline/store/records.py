@@ -36,6 +36,7 @@ AlertKind = Literal[
     "missing column",
     "late rows",
     "repeated day",
+    "unmatched keys",
     "stuck labels",
     "unusable labels",
     "too good",
