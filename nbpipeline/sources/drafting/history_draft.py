@@ -73,8 +73,6 @@ class DraftWithHistory(Draft):
     """Each row is an event, and its history is that of the earlier rows with the same key."""
 
     def __init__(self, given: Pipeline, by: Sequence[str]) -> None:
-        if not given.dated:
-            raise ConfigError("--by looks back in time. Name the column that dates rows in --time.")
         super().__init__(given)
         self._by = [str(_source_column(self._survey, key)) for key in by]
         self._columns = HistoryColumns([*self._scope.names.columns, *given.derive])
@@ -128,8 +126,8 @@ class DraftWithHistory(Draft):
 
 def draft_lapse(data: str, lapse: str, by: Sequence[str], *, out: Path, **keys: Any) -> str:
     """A file that predicts, for each key that is active, that it will have no event for a while."""
-    if len(by) != 1 or not (keys.get("time") or "{day" in data):
-        raise ConfigError("--lapse needs one --by, such as the customer, and --time.")
+    if len(by) != 1:
+        raise ConfigError("--lapse needs one --by, such as the customer.")
     try:
         days = TypeAdapter(Days).validate_python(lapse)
     except ValidationError:
