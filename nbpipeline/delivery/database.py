@@ -1,7 +1,7 @@
 """A day's scores written to a SQL table, in place of whatever the table held for that day."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing, suppress
 from datetime import date
 from itertools import chain
@@ -24,10 +24,16 @@ _INSERTED_ROWS = 50_000
 _MARK = "nb_scores_of_"
 
 
-def replace_day(pipeline: Pipeline, day: date, batches: Iterable[pa.Table]) -> None:
+def replace_day(
+    pipeline: Pipeline,
+    day: date,
+    batches: Iterable[pa.Table],
+    versions: Callable[[], Collection[str]],
+) -> None:
     """Delete the day's rows and insert the batches, in one transaction.
 
-    Readers see the old rows or the new ones. Writers of the same day take turns.
+    Readers see the old rows or the new ones. Writers of the same day take turns. `versions` lists
+    the pipeline's models, by which its rows are known in a table that has no mark.
     """
     output = pipeline.output
     tables = map(flattened, batches)
@@ -42,7 +48,8 @@ def replace_day(pipeline: Pipeline, day: date, batches: Iterable[pa.Table]) -> N
         with connection.begin():
             _take_turn(connection, output.table)
             _create_or_check(connection, target)
-            claimed = _is_claimed(connection, target, pipeline.name)
+            if not (claimed := _is_claimed(connection, target, pipeline.name)):
+                _refuse_foreign_scores(connection, target, pipeline.name, versions)
         if not claimed:
             _claim(connection, target, pipeline.name)
         with connection.begin():
@@ -130,21 +137,49 @@ def _is_claimed(connection: sa.Connection, target: sa.Table, pipeline_name: str)
     return bool(marks)
 
 
+def _refuse_foreign_scores(
+    connection: sa.Connection,
+    target: sa.Table,
+    pipeline_name: str,
+    versions: Callable[[], Collection[str]],
+) -> None:
+    """A table without a mark belongs to the pipeline whose model scored its newest day."""
+    newest = sa.select(sa.func.max(target.c.day)).scalar_subquery()
+    scored = sa.select(target.c.model).where(target.c.day == newest, target.c.model.is_not(None))
+    model = connection.scalar(scored.limit(1))
+    if model is not None and model not in versions():
+        marking = sa.schema.CreateIndex(_mark(target, pipeline_name)).compile(connection)
+        raise ConfigError(
+            f"output: the table {target.fullname} holds scores by the model {model}, which "
+            f"{pipeline_name} does not have, and writing a day could delete them. Name another "
+            f"table. If they are from a store that this pipeline had before, first run: {marking}"
+        )
+
+
 def _claim(connection: sa.Connection, target: sa.Table, pipeline_name: str) -> None:
-    # An index's name must be unique in its schema, so it also has a checksum of the table's name.
-    checksum = f"{zlib.crc32(target.name.encode()):08x}"
     # Only a table's owner may add an index. Other users write to it without the mark.
     with suppress(sa.exc.ProgrammingError, sa.exc.OperationalError), connection.begin():
         _take_turn(connection, target.fullname)
         if not _is_claimed(connection, target, pipeline_name):
-            sa.Index(_mark_of(pipeline_name) + checksum, target.c.day).create(connection)
+            _mark(target, pipeline_name).create(connection)
             # Version 0.1.0 gave the same index this name.
-            if (unmarked := f"scores_by_day_{checksum}") in _indexes(connection, target):
+            if (unmarked := f"scores_by_day_{_checksum(target.name)}") in _indexes(
+                connection, target
+            ):
                 sa.Index(unmarked, target.c.day).drop(connection)
 
 
+def _mark(target: sa.Table, pipeline_name: str) -> sa.Index:
+    # An index's name must be unique in its schema, so it also has a checksum of the table's name.
+    return sa.Index(_mark_of(pipeline_name) + _checksum(target.name), target.c.day)
+
+
+def _checksum(name: str) -> str:
+    return f"{zlib.crc32(name.encode()):08x}"
+
+
 def _mark_of(pipeline_name: str) -> str:
-    return f"{_MARK}{pipeline_name[:30]}_{zlib.crc32(pipeline_name.encode()):08x}_"
+    return f"{_MARK}{pipeline_name[:30]}_{_checksum(pipeline_name)}_"
 
 
 def _indexes(connection: sa.Connection, target: sa.Table) -> list[str]:

@@ -7,7 +7,7 @@ from nbpipeline.days.quality import assess
 from nbpipeline.days.request import RunRequest
 from nbpipeline.days.scored import ScoredDay
 from nbpipeline.days.workspace import Workspace
-from nbpipeline.store import history
+from nbpipeline.store import history, models
 from nbpipeline.store.records import Ingested, Publication, Revision, Scored, Validated
 from nbpipeline.store.revisions import PUBLISHED, ROWS
 from nbpipeline.store.tables import published_scores
@@ -84,7 +84,8 @@ def _deliver(space: Workspace, day: date) -> Publication:
         if space.pipeline.output:
             from nbpipeline.delivery.database import replace_day
 
-            replace_day(space.pipeline, day, published_scores(store, newest))
+            scores = published_scores(store, newest)
+            replace_day(space.pipeline, day, scores, lambda: models.versions(store))
         delivered = newest
     assert delivered
     return delivered

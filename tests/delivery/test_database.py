@@ -4,6 +4,7 @@ import uuid
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -18,14 +19,15 @@ POSTGRES = pytest.param("postgres", marks=pytest.mark.services)
 
 
 class Destination:
-    def __init__(self, url, table, schema=None, name="churn"):
+    def __init__(self, url, table, schema=None, name="churn", versions=("v1",)):
+        self.versions = lambda: versions
         self.engine = sa.create_engine(url, poolclass=sa.NullPool)
         self.table, self.schema = table, schema
         output = {"url": url, "table": f"{schema}.{table}" if schema else table}
         self.pipeline = Pipeline(name=name, source="churn.csv", target="y", output=output)
 
     def write(self, *batches, day=DAY):
-        replace_day(self.pipeline, day, batches)
+        replace_day(self.pipeline, day, batches, self.versions)
 
     def rows(self):
         table = sa.Table(self.table, sa.MetaData(schema=self.schema), autoload_with=self.engine)
@@ -85,7 +87,7 @@ def test_readers_see_the_old_day_during_and_after_a_failed_write(destination):
         raise KeyError("interrupted")
 
     with pytest.raises(KeyError):
-        replace_day(destination.pipeline, DAY, batches())
+        replace_day(destination.pipeline, DAY, batches(), destination.versions)
     assert seen == [destination.ids()] == [["old"]]
 
 
@@ -99,7 +101,8 @@ def test_runs_that_write_one_day_at_once_leave_one_copy(destination):
         yield scores([f"{run}b"])
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda run: replace_day(destination.pipeline, DAY, batches(run)), "wxyz"))
+        write = partial(replace_day, destination.pipeline, DAY, versions=destination.versions)
+        list(pool.map(write, map(batches, "wxyz")))
     first, second = destination.ids()
     assert first[0] == second[0]
 
@@ -174,3 +177,16 @@ def test_postgresql_schemas_limits_and_refusals(postgres_url):
     with pytest.raises(ConfigError, match="longer than this database's 63 bytes"):
         destination.write(scores([2], id_column="é" * 40))
     assert destination.ids() == [1]
+
+
+def test_an_unmarked_table_is_not_taken_from_the_pipeline_that_filled_it(url, destination):
+    destination.write(scores(["kept"]))
+    [index] = sa.inspect(destination.engine).get_indexes(destination.table)
+    destination.run(f"DROP INDEX {index['name']}")
+    copy = Destination(url, destination.table, name="copy", versions=["v2"])
+    with pytest.raises(ConfigError, match="scores by the model v1") as refusal:
+        copy.write(scores(["a"], model=["v2"]))
+    assert destination.ids() == ["kept"]
+    destination.run(str(refusal.value).partition("first run: ")[2])
+    copy.write(scores(["a"], model=["v2"]))
+    assert destination.ids() == ["a"]
