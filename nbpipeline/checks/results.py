@@ -22,3 +22,5 @@ class Account(Result):
     accepted: int = 0
     filtered: int = 0
     quarantined: int = 0
+    # The closing lines of notes and totals, which are no rows and so are not among those read.
+    footer: int = 0

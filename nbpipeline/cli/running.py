@@ -128,6 +128,8 @@ def backfill(
         replayed = list(track(replaying, pipeline.name, len(days), console=errors, disable=quiet))
     show_backfill(replayed, job.quality(), by_due_day=bool(pipeline.label_due))
     history.bundle(store)
+    for note in dict.fromkeys(job.notes):
+        labelled("Note", note, "yellow")
     labelled("Scores", near(store.location("scores")))
     if any(day.outcome == "failed" for day in replayed):
         raise typer.Exit(1)

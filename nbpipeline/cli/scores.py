@@ -27,6 +27,7 @@ def score(
     from nbpipeline.lifecycle.headlines import account_line
     from nbpipeline.lifecycle.on_demand import live_scorer
     from nbpipeline.scoring.tables import TableScoring
+    from nbpipeline.sources.files import File as SourceFile
     from nbpipeline.sources.files import would_find
     from nbpipeline.sources.reading import read_table
 
@@ -38,10 +39,12 @@ def score(
     pipeline, store = opened(file, out)
     scorer = live_scorer(pipeline, store)
     history = partial(history_from_store, Workspace(pipeline, scorer.pipeline, store))
-    scoring = TableScoring(scorer, lambda: read_table(scorer.pipeline, data, history), data)
+    footers: dict[SourceFile, int] = {}
+    batches = partial(read_table, scorer.pipeline, data, history, footers)
+    scoring = TableScoring(scorer, batches, data)
     try:
         write_table(scoring.scores(), out)
-        say(account_line(scoring.account))
+        say(account_line(scoring.account.model_copy(update={"footer": sum(footers.values())})))
     finally:
         if scoring.rejected:
             write_table(scoring.rejected, quarantine)

@@ -181,6 +181,7 @@ class CheckedDay:
             accepted=self.revision.read - filtered - quarantined,
             filtered=filtered,
             quarantined=quarantined,
+            footer=self.revision.footer,
         )
         findings = [finding for part in checked for finding in part.findings]
         return account, suite.check_day(

@@ -44,6 +44,13 @@ def row_days_of(space: Workspace, day: date) -> list[date]:
     return space.memo(("cohorts", space.rows.commits), lambda: _cohorts(space)).get(day, [])
 
 
+def with_stored_rows(space: Workspace, days: Collection[date]) -> list[date]:
+    """Those of these training days whose labels belong to some stored row."""
+    if space.pipeline.label_due:
+        return [day for day in days if row_days_of(space, day)]
+    return list(space.rows.with_data(days))
+
+
 def by_due_day(
     space: Workspace, batches: Iterable[DayCells], days: Collection[date]
 ) -> Iterator[DayCells]:

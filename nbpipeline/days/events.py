@@ -6,11 +6,10 @@ by the code that does those for rows. The source's own rows may serve as events 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 from statistics import median
 from typing import TypeVar
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +21,12 @@ from nbpipeline.config.history import Aggregate
 from nbpipeline.core.numeric.arrays import unique_keys
 from nbpipeline.core.results import Result
 from nbpipeline.days.parts import cell_keys, source_columns, stored_keys, stored_rows
+from nbpipeline.days.resent import resent_by_date, resent_by_time
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import ConfigError
 from nbpipeline.schema.cells import without
 from nbpipeline.scoring.history import GROUP, INSTANT, event_columns, key_values, midnight, scope_of
-from nbpipeline.sources.columns import KEY, PROBLEM, TIME, UNDATED
+from nbpipeline.sources.columns import EARLIER, KEY, PROBLEM, TIME, UNDATED
 from nbpipeline.sources.conversion import filtered_out, history_inputs
 from nbpipeline.store import fingerprint
 from nbpipeline.store.records import Revision
@@ -314,25 +314,23 @@ class EventTable:
             cells[name].is_valid() for name in (PROBLEM, UNDATED) if name in cells.column_names
         ]
         dropped = filtered_out(rows, scope, self.space.pipeline.filter if self.name else None)
-        copies = self._repeats(revision, index), self._sent_before(revision.day, cells)
+        copies = self._repeats(revision, index), self._sent_before(revision, index, cells)
         return pa.array(np.logical_or.reduce([*copies, dropped, *broken]))
 
-    def _sent_before(self, day: date, cells: pa.Table) -> np.ndarray:
-        """Which events of a day's file are dated earlier, and were in their own day's file too."""
-        zone, found = self.space.pipeline.timezone, np.zeros(len(cells), bool)
-        times = np.asarray(instants(cells, day, zone))
-        if (times >= midnight(day, zone)).all():
-            return found
-        first = datetime.fromtimestamp(times.min() // 10**6, ZoneInfo(zone)).date()
-        before = days_from(max(first, day - USUAL_DAYS * ONE_DAY), day - ONE_DAY)
-        names = [KEY, TIME] if KEY in cells.column_names else [*source_columns(cells), TIME]
-        hashes = cell_keys(cells, names)
-        for revision in filter(None, map(self.revision, before)):
+    def _sent_before(self, revision: Revision, index: int, cells: pa.Table) -> np.ndarray:
+        day, names = revision.day, cells.column_names
+        if TIME in names:
+            return resent_by_time(cells, day, self.space.pipeline.timezone, self._cells_of)
+        if EARLIER not in names:
+            return np.zeros(len(cells), bool)
+        start = sum(part.read - part.filtered for part in revision.parts[:index])
+        found = self._memo(("resent", day), partial(resent_by_date, day, self._cells_of))
+        return found[start : start + len(cells)]
+
+    def _cells_of(self, day: date) -> Iterator[pa.Table]:
+        if revision := self.revision(day):
             for index in range(len(revision.parts)):
-                earlier = stored_rows(self.space, revision, index)[2]
-                if set(names) <= set(earlier.column_names):
-                    found |= np.isin(hashes, cell_keys(earlier, names))
-        return found
+                yield stored_rows(self.space, revision, index)[2]
 
     def _repeats(self, revision: Revision, index: int) -> np.ndarray:
         """Which events of a part have the id of an earlier one, and so count only once."""

@@ -1,5 +1,6 @@
 """The two things that a source is read for: a day's rows, and later its labels."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -29,6 +30,7 @@ from nbpipeline.store.revisions import DayLog
 
 class ReadPiece(Result):
     parts: tuple[Part, ...]
+    footer: int
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Feed:
     attempt: str = ""
     notes: list[str] = field(default_factory=list)
     unmatched: dict[date, Unmatched] = field(default_factory=dict)
+    # The closing lines that the last reading of each day left out.
+    footers: dict[date, int] = field(default_factory=dict)
 
     @cached_property
     def maker(self) -> ActiveRows | OutcomeLabels | None:
@@ -121,8 +125,9 @@ class Feed:
         """Reads the days, with one pass over the source. Those without data are left out."""
         stamps, parts = self.stamps(days), dict[date, list[Part]]()
         if self.new_day in days and self.pieces:
-            pieces = map(self._take_piece, range(len(self.pieces)))
-            parts[self.new_day] = [part for piece in pieces for part in piece]
+            pieces = list(map(self._take_piece, range(len(self.pieces))))
+            parts[self.new_day] = [part for piece in pieces for part in piece.parts]
+            self.footers[self.new_day] = sum(piece.footer for piece in pieces)
         if rest := [day for day in days if day not in parts]:
             parts |= write_parts(self.space.store, self.batches(rest))
         read = (self.revision(day, parts.get(day, []), stamps.get(day, "")) for day in days)
@@ -131,7 +136,7 @@ class Feed:
     def revision(self, day: date, parts: list[Part], stamp: str) -> Revision:
         revision = revision_of(self.space.store, day, self.settings(day), parts)
         found = {"stamp": stamp, "unmatched": self.unmatched.get(day, Unmatched())}
-        return revision.model_copy(update=found)
+        return revision.model_copy(update={**found, "footer": self.footers.get(day, 0)})
 
     def has_arrived(self, revision: Revision) -> bool:
         if self.log is self.space.rows:
@@ -178,7 +183,8 @@ class Feed:
         asked: list[date] | None = days if pipeline.dated else None
         if self._known_at and self.source.by_day:
             asked = days_from(min(days), max(*days, self.new_day) + pipeline.label_delay * ONE_DAY)
-        batches = read_cells(pipeline, asked, self.selection, piece)
+        footers = Counter[date | None]()
+        batches = read_cells(pipeline, asked, self.selection, piece, footers)
         if self.source is pipeline.labels:
             matcher = LabelMatcher(self.space, days)
             yield from (one for cells in batches for one in split_by_day(matcher.match(cells)))
@@ -199,6 +205,7 @@ class Feed:
                     undated, example = undated + len(cells.table), cells.table[UNDATED][0]
             if undated:
                 self.notes.append(f"{undated:,} rows among other days have no day: {example}.")
+        self.footers.update({day: footers[day] + footers[None] for day in days})
 
     @cached_property
     def pieces(self) -> list[reading.Piece]:
@@ -213,17 +220,18 @@ class Feed:
         """A shard's work: reads a piece, for the stage to take."""
         path = self._piece_path(index)
         self.space.store.files.remove(path)
-        self.space.store.write(path, ReadPiece(parts=self._read_piece(index)))
+        self.space.store.write(path, self._read_piece(index))
 
-    def _take_piece(self, index: int) -> tuple[Part, ...]:
+    def _take_piece(self, index: int) -> ReadPiece:
         # It serves once. A later try may be waiting for the source to change.
         kept = self.space.store.find(self._piece_path(index), ReadPiece)
         self.space.store.files.remove(self._piece_path(index))
-        return kept.parts if kept else self._read_piece(index)
+        return kept or self._read_piece(index)
 
-    def _read_piece(self, index: int) -> tuple[Part, ...]:
+    def _read_piece(self, index: int) -> ReadPiece:
         batches = self.batches([self.new_day], self.pieces[index])
-        return tuple(write_parts(self.space.store, batches).get(self.new_day, ()))
+        parts = write_parts(self.space.store, batches).get(self.new_day, ())
+        return ReadPiece(parts=tuple(parts), footer=self.footers[self.new_day])
 
     def _piece_path(self, index: int) -> str:
         what = self.log.revisions.folder, self.space.checking, self._settings

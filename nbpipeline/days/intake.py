@@ -10,7 +10,7 @@ from functools import cached_property
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.calendar import ONE_DAY, days_from
 from nbpipeline.days.catching_up import catch_up
-from nbpipeline.days.due import row_days_of
+from nbpipeline.days.due import with_stored_rows
 from nbpipeline.days.events import EventTable
 from nbpipeline.days.feeds import Feed
 from nbpipeline.days.history import DayHistory
@@ -39,6 +39,11 @@ class Intake:
     scored: Collection[date]
     labelled: Collection[date]
 
+    @property
+    def notes(self) -> list[str]:
+        """The last few things that reading the sources has met."""
+        return list(dict.fromkeys(self.rows.notes + self.labels.notes))[-5:]
+
     def store_events(self, *, live: bool) -> None:
         for pipeline in self._pipelines:
             for name, table in _event_tables(self.rows.space, pipeline).items():
@@ -61,22 +66,22 @@ class Intake:
     def store_rows(self) -> dict[date, str]:
         """Returns the revisions of the scored and the labelled days that have rows."""
         space, pipeline = self.rows.space, self.rows.space.pipeline
-        own = {*self.scored, *(self.labelled if pipeline.id else ())}
-        days = own | set(self._rate_days if pipeline.id else ())
+        own, days = {*self.scored}, set[date]()
+        # Without an id, labels are read with rows of their own.
+        if pipeline.id:
+            own.update(self.labelled)
+            days.update(self._rate_days)
         for one in self._pipelines:
             if span := self._spans(one).get(None):
                 days.update(EventTable.of(space, one, None).days_to_store(*span))
-        if pipeline.label_due and self.labelled:
-            days.update(self._featured)
-        paths = catch_up(self.rows, sorted(days))
+        paths = catch_up(self.rows, sorted({*own, *days, *self._may_fall_due}))
         return {day: path for day, path in paths.items() if day in own}
 
     def with_rows(self, days: Collection[date]) -> list[date]:
         """Those of the days that have stored rows to join labels to, or that need none."""
         space = self.rows.space
-        if space.pipeline.label_due:
-            return [day for day in days if row_days_of(space, day)]
-        return list(space.rows.with_data(days)) if space.pipeline.id else sorted(days)
+        needs_rows = space.pipeline.id or space.pipeline.label_due
+        return with_stored_rows(space, days) if needs_rows else sorted(days)
 
     def store_labels(self, known_by: date = date.max) -> dict[date, str]:
         """Returns the revisions of the labelled days that have labels."""
@@ -91,10 +96,15 @@ class Intake:
     @cached_property
     def _featured(self) -> list[date]:
         """The days whose rows get history columns."""
-        days = sorted({*self.scored, *self.labelled})
-        if self.rows.space.pipeline.label_due and self.labelled:
-            return days_from(self.rows.space.first_day(days[0]), days[-1])
-        return days
+        return self._may_fall_due or sorted({*self.scored, *self.labelled})
+
+    @cached_property
+    def _may_fall_due(self) -> list[date]:
+        """With `label_due`, a row of any earlier day may belong to a labelled day."""
+        space, days = self.rows.space, {*self.scored, *self.labelled}
+        if not (space.pipeline.label_due and self.labelled):
+            return []
+        return days_from(space.first_day(min(days)), max(days))
 
     @cached_property
     def _rate_days(self) -> set[date]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from nbpipeline.config.history import Aggregate
 from nbpipeline.days.checked import CheckedDay, typed_part
-from nbpipeline.days.due import due_days, row_days_of
+from nbpipeline.days.due import due_days, row_days_of, with_stored_rows
 from nbpipeline.days.events import EventTable, instants
 from nbpipeline.days.joining import LabelJoin
 from nbpipeline.days.parts import stored_rows
@@ -32,11 +32,7 @@ def days_short_of_labels(table: EventTable, days: Sequence[date], known_by: date
     counts = [one.counts for one in known.values() if one.counts]
     labelled = [one for one in counts if one.class_rows]
     confirmed = {day for day, one in known.items() if one.labels and one.labels.complete}
-    awaited = {
-        day
-        for day, one in known.items()
-        if not one.counts and any(map(table.revision, row_days_of(table.space, day)))
-    }
+    awaited = {*with_stored_rows(table.space, [day for day in days if not known[day].counts])}
     unusable = {one.day for one in counts if one.rows and not one.class_rows}
     short = shortfalls(table.space.pipeline, labelled, confirmed).keys()
     return awaited | unusable | short | long_silence(labelled, confirmed)

@@ -62,6 +62,8 @@ class Backfill:
         store: Store | None = None,
     ) -> None:
         self.days = days
+        # What reading the source has met that bears on the figures, such as labels that were slow.
+        self.notes: list[str] = []
         self._again = partial(
             Backfill, pipeline, days, now=now, version=version, overwrite=overwrite
         )
@@ -151,7 +153,9 @@ class Backfill:
         space, last = self._run.space, self._request.day
         intake = Intake(Feed.of_rows(space, last), Feed.of_labels(space, last), scored, labelled)
         intake.store_events(live=False)
-        return Ingested(rows=intake.store_rows(), labels=intake.store_labels())
+        ingested = Ingested(rows=intake.store_rows(), labels=intake.store_labels())
+        self.notes += intake.notes
+        return ingested
 
     def _quality(self) -> list[DayQuality]:
         space = self._run.space

@@ -37,9 +37,11 @@ def _days(count: int) -> str:
 
 
 def account_line(rows: Account) -> str:
+    lines = f"{rows.footer:,} closing line{'s' * (rows.footer != 1)}"
+    footer = f" Not read as rows: {lines} of notes or totals."
     return (
         f"{rows.read:,} rows read = {rows.accepted:,} accepted + {rows.filtered:,} filtered "
-        f"+ {rows.quarantined:,} quarantined."
+        f"+ {rows.quarantined:,} quarantined.{footer if rows.footer else ''}"
     )
 
 

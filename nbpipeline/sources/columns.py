@@ -11,6 +11,8 @@ KNOWN = "__known"
 # The instant of a row that has a time of day, and the day on which its outcome is final.
 TIME = "__time"
 DUE = "__due"
+# The date of an event that has no time of day, if that is before the day of its file.
+EARLIER = "__earlier"
 # Where a row without an id stood among those of the day on which it was scored.
 PLACE = "__place"
 LABEL = "__label"
@@ -21,5 +23,6 @@ PROBLEM = "__problem"
 UNDATED = "__undated"
 
 ADDED = frozenset(
-    {ID, KEY, ROW, DAY, KNOWN, TIME, DUE, PLACE, LABEL, WEIGHT, FILTERED, PROBLEM, UNDATED}
+    {ID, KEY, ROW, DAY, KNOWN, TIME, DUE, EARLIER, PLACE}
+    | {LABEL, WEIGHT, FILTERED, PROBLEM, UNDATED}
 )

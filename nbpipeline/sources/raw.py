@@ -18,6 +18,8 @@ class RawTable(ABC):
 
     # How to model each column, where the format itself fixes the columns.
     kinds: Mapping[str, Guess] = {}
+    # The closing lines of notes and totals that were left out. It is known after the last batch.
+    footer = 0
 
     def __init__(self, name: str, columns: Sequence[str], **found: Any) -> None:
         if len(columns) > MOST_COLUMNS:

@@ -32,9 +32,15 @@ _BYTES_A_ROW = 100
 
 
 def read_table(
-    pipeline: Pipeline, path: str | Path, history: HistorySource | None = None
+    pipeline: Pipeline,
+    path: str | Path,
+    history: HistorySource | None = None,
+    footers: dict[files.File, int] | None = None,
 ) -> Iterator[pa.Table]:
-    """The features of any other file, in its own format. It needs no time, target or id."""
+    """The features of any other file, in its own format. It needs no time, target or id.
+
+    `footers` is given the number of each file's closing lines of notes and totals.
+    """
     location = str(path) if "://" in str(path) else str(Path(path).absolute())
     if not (found := files.find(location)):
         raise DataError(f"There is no data at {files.shown(location)}. Check the path.")
@@ -47,6 +53,8 @@ def read_table(
                 pipeline, table.scope, closes_cases=closes_cases(pipeline)
             )
             yield from typed_batches(table, roles, history)
+            if footers is not None:
+                footers[file] = table.raw.footer
 
 
 def available_days(pipeline: Pipeline) -> list[date] | None:

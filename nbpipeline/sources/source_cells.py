@@ -4,7 +4,9 @@ Nothing is typed or derived here beyond the time and the id. The store keeps the
 a later edit of the pipeline file can read them in another way.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
@@ -15,10 +17,10 @@ import pyarrow.compute as pc
 
 from nbpipeline.config import Pipeline, ResolvedPipeline
 from nbpipeline.errors import DataError
-from nbpipeline.schema.cells import as_id, dates, readable
+from nbpipeline.schema.cells import as_id, dates, readable, without
 from nbpipeline.schema.names import Names
 from nbpipeline.schema.spelling import Spelling
-from nbpipeline.sources.columns import DAY, ID, KNOWN, PROBLEM, TIME, UNDATED
+from nbpipeline.sources.columns import DAY, EARLIER, ID, KNOWN, PROBLEM, TIME, UNDATED
 from nbpipeline.sources.conversion import ColumnRoles, kept_for_later
 from nbpipeline.sources.origins import OpenTable
 from nbpipeline.sources.pruning import skip_row_groups
@@ -51,16 +53,20 @@ def read_cells(
     days: Collection[date] | None,
     selection: Selection,
     piece: Piece | None = None,
+    footers: Counter[date | None] | None = None,
 ) -> Iterator[Cells]:
     """The rows of `days`, or all rows, in one pass and in the source's order.
 
     No row is left out. One that cannot be trusted has a `PROBLEM`. One whose time is unreadable
-    is `UNDATED`, and is given even if it seems to belong to another day.
+    is `UNDATED`, and is given even if it seems to belong to another day. The closing lines of
+    notes and totals are counted in `footers`, by their file's day.
     """
     source = source_of(pipeline, selection.features, selection.labels)
     for origin in piece or origins_of(pipeline, source, days):
         with origin.open(pipeline) as table:
             yield from _TableReader(table, selection, days).cells()
+            if footers is not None:
+                footers[origin.day] += table.raw.footer
 
 
 class _TableReader:
@@ -119,7 +125,8 @@ class _TableReader:
             added = {DAY: pa.repeat(dates([own_day])[0], len(rows))}
             if self._stated_time:
                 self._refuse_other_days(clock := rows.unchecked(), self._stated_time, own_day)
-                added |= _time_of_day(clock, self._stated_time)
+                timed = _time_of_day(clock, self._stated_time)
+                added |= timed or _earlier_dates(clock, self._stated_time, own_day)
             return rows, added
         if not self._roles.time:
             return rows, {}
@@ -181,6 +188,15 @@ def _time_beside_day(table: OpenTable) -> Column | None:
 def _time_of_day(rows: Rows, time: Column) -> dict[str, pa.Array]:
     instants = rows.instants(time)
     return {} if instants is None else {TIME: instants}
+
+
+def _earlier_dates(rows: Rows, time: Column, day: date) -> dict[str, pa.Array]:
+    # The file's name says which day its rows belong to, so their dates need not be readable.
+    with suppress(DataError):
+        earlier = pc.less(days := rows.days(time), dates([day])[0]).fill_null(False)
+        if earlier.true_count:
+            return {EARLIER: without(days, pc.invert(earlier))}
+    return {}
 
 
 def _by_neighbours(days: pa.Array, fallback: date) -> pa.Array:

@@ -8,6 +8,7 @@ from functools import partial
 from nbpipeline.config.calendar import ONE_DAY
 from nbpipeline.days import late
 from nbpipeline.days.catching_up import restate
+from nbpipeline.days.due import with_stored_rows
 from nbpipeline.days.events import EventTable
 from nbpipeline.days.feeds import Feed
 from nbpipeline.days.intake import Intake, event_feeds
@@ -53,10 +54,8 @@ def ingest(space: Workspace, request: RunRequest) -> Ingested:
     for feed, before in zip(read_from_source, stored_before, strict=True):
         alerts += late.late_rows(feed, day, feed.log.paths.keys() - before) if request.live else ()
         alerts += late.repeated_day(feed, day) if request.scores else ()
-    notes = list(dict.fromkeys(rows.notes + labels.notes))[-5:]
-    mature = labels.new_day
-    has_rows = intake.with_rows([mature]) if space.pipeline.id else space.rows.with_data([mature])
-    if window and has_rows and mature not in label_paths:
+    notes, mature = intake.notes, labels.new_day
+    if window and with_stored_rows(space, [mature]) and mature not in label_paths:
         notes.append(f"The labels of {mature} have not arrived; the day is left out until they do.")
         alerts.append(Alert(kind="stuck labels", message=f"{notes[-1]} Check their feed."))
     return Ingested(rows=row_paths, labels=label_paths, notes=tuple(notes), alerts=tuple(alerts))

@@ -85,6 +85,8 @@ class Revision(Result):
     unavailable: tuple[str, ...] = ()
     # Changes when the source's files do. Empty if that cannot be told, as for a query.
     stamp: str = ""
+    # The lines of notes and totals that closed the day's files, and were not read as rows.
+    footer: int = 0
 
     # The first run day that may see this revision. None means as soon as the day is mature.
     known: date | None = None

@@ -6,6 +6,7 @@ from sqlalchemy import create_engine
 
 from nbpipeline.errors import DataError
 from nbpipeline.report import health
+from nbpipeline.stages import ingest
 from tests.pipelines import Project, day, payments
 
 
@@ -87,3 +88,24 @@ def test_clearing_a_failed_validate_reads_the_mended_source(tmp_path, make):
         project.start(5).stage("validate")
     project.save(frame)
     assert project.start(5).stage("validate").validated.account.quarantined == 0
+
+
+@pytest.mark.parametrize("files", ["one", "daily", "in pieces"])
+def test_the_account_counts_the_closing_lines_that_are_no_rows(tmp_path, files):
+    frame, footer = payments(days=3), "Total,,9876.5,,,\nExported by finance\n"
+    path = "all.csv" if files == "one" else "{day}/*.csv"
+    (tmp_path / "all.csv").write_text(frame.to_csv(index=False) + footer)
+    for one, rows in frame.groupby("paid_on"):
+        (tmp_path / str(one)).mkdir()
+        for name, half in (("a", rows[:250]), ("b", rows[250:])):
+            (tmp_path / f"{one}/{name}.csv").write_text(half.to_csv(index=False) + footer)
+    project = Project(tmp_path, source={"path": path})
+    if files == "in pieces":
+        project.configure(shard_rows=10)
+        run = project.start(3)
+        assert len([share() for share in ingest.shares(run.space, run.request)]) > 1
+    lines = 2 if files == "one" else 4
+    told = "500 rows read = 500 accepted + 0 filtered + 0 quarantined. Not read as rows: {} closing"
+    assert told.format(lines) in " ".join(project.command("run", "--day", day(3)).text.split())
+    outside = project.command("score", tmp_path / "all.csv", "-o", tmp_path / "out.parquet")
+    assert told.format(2).replace("500", "1,500") in " ".join(outside.text.split())

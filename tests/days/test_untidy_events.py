@@ -106,7 +106,8 @@ def test_outside_rows_whose_history_is_not_stored_are_refused(tmp_path):
     assert reasons.str.contains("labelled day: 1").any()
 
 
-def test_labels_that_are_slower_than_the_delay_are_counted(tmp_path):
+def with_slow_labels(tmp_path):
+    """A project, and how many labels of its first six days are slower than its delay."""
     frame = payments(days=8)
     listed = frame[frame["fraud"] == "yes"].reset_index(drop=True)
     waits = pd.to_timedelta(listed.index % 2 * 3, "D")
@@ -114,6 +115,33 @@ def test_labels_that_are_slower_than_the_delay_are_counted(tmp_path):
     listed[["payment", "fraud", "known"]].to_parquet(tmp_path / "labels.parquet")
     labels = {"path": "labels.parquet", "default": "no", "known_at": "known"}
     project = Project(tmp_path, frame.drop(columns="fraud"), labels=labels, label_delay="1d")
-    slow = ((listed.index % 2 == 1) & (listed["paid_on"] <= day(6))).sum()
+    return project, ((listed.index % 2 == 1) & (listed["paid_on"] <= day(6))).sum()
+
+
+def test_labels_that_are_slower_than_the_delay_are_counted(tmp_path):
+    project, slow = with_slow_labels(tmp_path)
     notes = project.start(8).stage("ingest").ingested.notes
     assert any(note.startswith(f"{slow:,} labels became known more than") for note in notes)
+
+
+def test_a_backfill_says_how_many_labels_its_figures_lack(tmp_path):
+    project, slow = with_slow_labels(tmp_path)
+    told = project.command("backfill", "--from", day(5), "--to", day(6), "--jobs", 1).text
+    assert f"{slow:,} labels became known more than" in " ".join(told.split())
+
+
+@pytest.mark.parametrize("id", ["order", None])
+@pytest.mark.parametrize("overlap", [True, False])
+def test_events_without_a_time_of_day_count_once_if_repeated_or_late(tmp_path, id, overlap):
+    frame = orders(days=10, customers=30)
+    dated = frame.assign(at=frame["at"].dt.date)
+    for number in range(1, 11):
+        # Every tenth event misses its own day's file.
+        late = frame["order"] % 10 == 0
+        sent = (on(frame, number) & ~late) | (on(frame, number - 1) & (late | overlap))
+        dated[sent].to_csv(tmp_path / f"{day(number)}.csv", index=False)
+    events = {"orders": {"path": "{day}.csv", "time": "at", "id": id}}
+    history = {"orders": {"value": "count(*)", "from": "orders", "by": "customer"}}
+    found = features_of(lapse_project(tmp_path, frame, events=events, history=history), 10)
+    expected = frame[~(on(frame, 10) & late)]["customer"].value_counts()
+    assert list(found["orders"]) == list(expected[found["__id"].astype(int)])

@@ -1,7 +1,7 @@
 """Telling a table's rows from the lines between and below them: gaps, headers and a footer."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -29,10 +29,13 @@ class _Line(NamedTuple):
     ragged: bool
 
 
-def body(batches: Iterable[pa.RecordBatch], header: Row, table: str) -> Iterator[pa.RecordBatch]:
+def body(
+    batches: Iterable[pa.RecordBatch], header: Row, table: str
+) -> Generator[pa.RecordBatch, None, int]:
     """The batches without empty rows, repeats of the header, and the notes and totals at the end.
 
     A batch whose last row may be part of a footer is held until the next one has been read.
+    Returns how many lines the footer has.
     """
     earlier = held = None
     for batch in batches:
@@ -44,10 +47,12 @@ def body(batches: Iterable[pa.RecordBatch], header: Row, table: str) -> Iterator
         held = batch if any(map(_may_be_footer, _lines(batch[-1:]))) else None
         if held is None:
             yield (earlier := batch)
-    if held is not None:
-        above = [] if earlier is None else _lines(earlier[-_TAIL_ROWS:])
-        footer = _footer_rows([*above, *_lines(held[-_TAIL_ROWS:])])
-        yield held[: max(len(held) - footer, 0)]
+    if held is None:
+        return 0
+    above = [] if earlier is None else _lines(earlier[-_TAIL_ROWS:])
+    footer = min(_footer_rows([*above, *_lines(held[-_TAIL_ROWS:])]), len(held))
+    yield held[: len(held) - footer]
+    return footer
 
 
 def _joined(*batches: pa.RecordBatch) -> pa.RecordBatch | None:

@@ -67,7 +67,7 @@ class DelimitedTable(RawTable):
     def batches(
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        return body(self._all_batches(), self._header, self.name)
+        self.footer = yield from body(self._all_batches(), self._header, self.name)
 
     def _all_batches(self) -> Iterator[pa.RecordBatch]:
         blocks = self._lines.blocks()

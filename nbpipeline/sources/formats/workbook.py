@@ -54,7 +54,7 @@ class SheetTable(RawTable):
     def batches(
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        return body(self._all_batches(), self._header, self.name)
+        self.footer = yield from body(self._all_batches(), self._header, self.name)
 
     def _all_batches(self) -> Iterator[pa.RecordBatch]:
         while rows := list(islice(self._rows, batch_rows(len(self.columns)))):
