@@ -1,4 +1,4 @@
-"""What a row costs in a large night with ids: `python -m benchmarks.sizing [MILLIONS]`.
+"""What an event costs in a large night with history: `python -m benchmarks.sizing [MILLIONS]`.
 
 Each step runs in a process of its own, as an Airflow task would.
 """
@@ -12,21 +12,49 @@ from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.pipelines import nth_day, pipeline_file
-from benchmarks.reference import reference_table
 from nbpipeline.config import load_pipeline
 from nbpipeline.lifecycle import running, shards
 
 SHARDED = ("ingest", "validate", "score")
+SETTINGS = """
+id: id
+time: at
+shards: 2
+store: store
+features: {amount: number, channel: category, rows_1d: number, amount_1d: number,
+  median_1d: number, since: number, shop_rows_1d: number, shop_amount_1d: number}
+history:
+  rows_1d: {value: count(*), by: customer, last: 1d}
+  amount_1d: {value: avg(amount), by: customer, last: 1d}
+  median_1d: {value: median(amount), by: customer, last: 1d}
+  since: {value: max(at), by: customer, last: 1d}
+  shop_rows_1d: {value: count(*), by: shop, last: 1d}
+  shop_amount_1d: {value: avg(amount), by: shop, last: 1d}
+"""
 
 
 def write_days(folder: Path, millions: int) -> None:
-    for day, sizes in enumerate([[100_000]] * 2 + [[1_000_000] * millions] * 2):
+    """Three small days and two large ones. A customer has five events a day, and a shop twenty."""
+    for day, sizes in enumerate([[100_000]] * 3 + [[1_000_000] * millions] * 2):
         (files := folder / str(nth_day(day))).mkdir()
         for number, rows in enumerate(sizes):
-            ids = range(number * rows, (number + 1) * rows)
-            frame = reference_table(rows, 1000 * day + number).assign(id=ids)
-            frame.to_parquet(files / f"{number}.parquet")
+            random = np.random.default_rng([day, number])
+            hours = 24 * (number + np.sort(random.random(rows))) / len(sizes)
+            target = random.random(rows) < 0.02
+            columns = {
+                "id": np.arange(rows) + 10**6 * (1000 * day + number),
+                "at": pd.Timestamp(nth_day(day)) + pd.to_timedelta((3600 * hours).astype(int), "s"),
+                "customer": random.integers(sum(sizes) // 5, size=rows),
+                "shop": random.integers(sum(sizes) // 20, size=rows),
+                "channel": pd.Categorical.from_codes(random.integers(3, size=rows), list("abc")),
+                "amount": np.round(random.lognormal(3 + target, 1), 2),
+                "target": target.astype(int),
+            }
+            pd.DataFrame(columns).to_parquet(files / f"{number}.parquet")
 
 
 def step(file: Path, day: int, stage: str, *, as_shard: bool) -> tuple[float, int]:
@@ -51,13 +79,13 @@ def main(millions: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         apart(write_days, folder, millions)
-        file = pipeline_file(folder, "large", "{day}", "id: id\nshards: 2\nstore: store\n")
+        file = pipeline_file(folder, "large", "{day}", SETTINGS)
         for stage in running.STAGES:
-            apart(step, file, 2, stage, as_shard=False)
+            apart(step, file, 3, stage, as_shard=False)
         before = stored_bytes(folder / "store")
         for stage in running.STAGES:
             for as_shard in (True, False) if stage in SHARDED else (False,):
-                seconds, peak = apart(step, file, 3, stage, as_shard=as_shard)
+                seconds, peak = apart(step, file, 4, stage, as_shard=as_shard)
                 task = f"{stage}_shard" if as_shard else stage
                 print(f"{task:15}{seconds:6.1f} s {peak / 1e9:5.2f} GB", flush=True)
         print(

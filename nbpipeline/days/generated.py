@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nbpipeline.config.calendar import ONE_DAY, days_from
 from nbpipeline.config.history import Outcome
 from nbpipeline.days.events import EventTable
-from nbpipeline.days.history import aggregated
+from nbpipeline.days.keyed_events import KeyedEvents
 from nbpipeline.days.parts import DayCells, stored_rows
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.schema.names import loose
@@ -91,6 +91,7 @@ class OutcomeLabels:
         if not (revision and table.has_inputs(days, outcome)):
             return
         size = sum(one.read for one in filter(None, map(table.revision, days)))
+        events = KeyedEvents(self.space.store, lambda: table.events(days, [outcome]), size)
         for index in range(len(revision.parts)):
             rows, scope, cells = stored_rows(self.space, revision, index)
             start = np.full(len(rows), midnight(day + ONE_DAY, zone))
@@ -100,9 +101,7 @@ class OutcomeLabels:
                 start = pc.coalesce(after, start).to_numpy()
                 end = pc.coalesce(pc.add(after, outcome.next * MICROSECONDS_A_DAY), end).to_numpy()
             hashes, spans = group_hashes(rows, scope, outcome.by), {"target": (outcome, start, end)}
-            (values,) = aggregated(
-                lambda: table.events(days, [outcome]), size, hashes, spans, zone
-            ).values()
+            (values,) = events.aggregated(hashes, spans, zone).values()
             labels = {pipeline.target: values, ID: cells[ID], KEY: cells[KEY]}
             labels[PROBLEM] = pa.nulls(len(rows), pa.string())
             yield Cells(pa.table(labels), Spelling(), table.title)

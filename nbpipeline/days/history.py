@@ -1,7 +1,7 @@
 """A day's history columns, from the stored events and labels that were known when it was scored."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
@@ -9,28 +9,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.calendar import ONE_DAY, days_from
-from nbpipeline.config.history import Aggregate, HistoryColumn
+from nbpipeline.config.history import HistoryColumn
 from nbpipeline.core.numeric.arrays import Integers
 from nbpipeline.core.results import Result
 from nbpipeline.days.events import EventTable
+from nbpipeline.days.keyed_events import KeyedEvents
 from nbpipeline.days.parts import stored_rows
 from nbpipeline.days.short_labels import MOST_USUAL_DAYS
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.schema.cells import without
 from nbpipeline.scoring.history import (
-    GROUP,
-    INSTANT,
-    EventIndex,
     days_since,
     group_hashes,
     midnight,
 )
-from nbpipeline.sources import aggregates
 from nbpipeline.sources.columns import TIME
 from nbpipeline.sources.conversion import reads_target
 from nbpipeline.sources.rows import Rows
@@ -42,8 +38,6 @@ from nbpipeline.store.tables import put_table
 if TYPE_CHECKING:
     from nbpipeline.days.known_labels import KnownLabels
 
-# The rows' keys are split into groups, so that about this many events at most are held at once.
-EVENTS_AT_ONCE = 5_000_000
 _NEVER = np.iinfo(np.int64).min
 
 
@@ -240,7 +234,10 @@ class DayHistory:
         starts = {last: start(one) for last, one in {one.last: one for one in definitions}.items()}
         spans = {f"history.{name}": (one, starts[one.last], end) for name, one in columns.items()}
         size = sum(revision.read for revision in filter(None, map(table.revision, days)))
-        found = aggregated(events, size, hashes, spans, self.pipeline.timezone)
+        # A day's parts come one after another, and share what has been sorted for the first.
+        of_day = self.space.look_backs.get((*self._key, self.until), dict[object, KeyedEvents])
+        keyed = of_day.setdefault(tuple(columns), KeyedEvents(self.space.store, events, size))
+        found = keyed.aggregated(hashes, spans, self.pipeline.timezone)
         begins = midnight(min(table.first_day(), self.day + ONE_DAY), zone)
         by_date = not table.has_times(days)
         # From one date to another is a whole number of days.
@@ -252,41 +249,3 @@ class DayHistory:
             unknown = starts[one.last] < begins if one.last else end <= begins
             result[name] = without(values, pa.array(unknown))
         return result
-
-
-def aggregated(
-    events: Callable[[], Iterator[pa.Table]],
-    size: int,
-    hashes: pa.Array,
-    spans: Mapping[str, tuple[Aggregate, Integers, Integers]],
-    zone: str,
-) -> dict[str, pa.Array]:
-    """Each aggregate over each row's span of time. `events` streams about `size` events."""
-    shares = size // EVENTS_AT_ONCE + 1
-    share_of = hashes.fill_null(0).to_numpy() % np.uint64(shares)
-    order, parts = np.argsort(share_of, kind="stable"), []
-    for rows in filter(len, (np.flatnonzero(share_of == share) for share in range(shares))):
-        own = hashes.take(rows)
-        tables = list(events()) if shares == 1 else [_of_keys(one, own) for one in events()]
-        if not tables:
-            tables = [_no_events([one for one, _, _ in spans.values()])]
-        index = EventIndex(pa.concat_tables(tables, promote_options="permissive"), own)
-        ranges = {
-            id(start): index.ranges(start[rows], end[rows]) for _, start, end in spans.values()
-        }
-        asked = {key: (one, ranges[id(start)]) for key, (one, start, _) in spans.items()}
-        parts.append(pa.table(index.aggregate(asked, zone)))
-    table = pa.concat_tables(parts, promote_options="permissive").take(np.argsort(order))
-    return {key: table[key].combine_chunks() for key in spans}
-
-
-def _of_keys(events: pa.Table, hashes: pa.Array) -> pa.Table:
-    return events.filter(pc.is_in(events[GROUP], hashes.drop_null()))
-
-
-def _no_events(definitions: Sequence[Aggregate]) -> pa.Table:
-    names = (name for one in definitions for name in aggregates.columns_in(one.value, "value"))
-    columns = {name.lower(): pa.nulls(0) for name in names}
-    return pa.table(
-        {**columns, GROUP: pa.array([], pa.uint64()), INSTANT: pa.array([], pa.int64())}
-    )

@@ -39,6 +39,8 @@ class Workspace:
     tables: MemoryCache = field(
         default_factory=lambda: MemoryCache(_CACHED_BYTES, methodcaller("get_total_buffer_size"))
     )
+    # The sorted events that one day's history reads. Only the latest day's are kept.
+    look_backs: MemoryCache = field(default_factory=lambda: MemoryCache(1, lambda _: 1))
     # The days that a source was asked for in vain, by folder, with the fault if there was one.
     absent: dict[tuple[str, date], DataError | None] = field(default_factory=dict)
     _memos: dict[Hashable, Any] = field(default_factory=dict)

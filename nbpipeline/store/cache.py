@@ -25,6 +25,7 @@ class MemoryCache:
             if key not in self._held:
                 self._held[key] = made, self._size_of(made)
                 self._bytes += self._held[key][1]
+            made = self._held[key][0]
             while self._bytes > self._most_bytes:
                 self._bytes -= self._held.pop(next(iter(self._held)))[1]
-        return made
+        return cast(T, made)

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from nbpipeline.days import history as history_module
-from nbpipeline.days import parts
+from nbpipeline.days import keyed_events, parts
 from nbpipeline.errors import ConfigError, DataError
 from nbpipeline.report import health
 from tests.days.events import before, features_of, fraud_project, orders
@@ -82,7 +81,7 @@ def test_history_equals_brute_force(tmp_path, monkeypatch, seed, zone, first):
     frame = frame[frame["at"].dt.date != day(first + 2)].reset_index(drop=True)
     if seed % 2:
         monkeypatch.setattr(parts, "PART_ROWS", 20)
-        monkeypatch.setattr(history_module, "EVENTS_AT_ONCE", 150)
+        monkeypatch.setattr(keyed_events, "EVENTS_AT_ONCE", 150)
     source = {"path": "payments.parquet", "empty_days": [day(first + 2)]}
     project = fraud_project(tmp_path, frame, history=HISTORY, timezone=zone, source=source)
     for number in (first + 1, first + 4, first + 5):
