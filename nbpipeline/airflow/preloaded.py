@@ -9,10 +9,15 @@ start a thread pool, open a database or read data.
 """
 
 import gc
+from contextlib import suppress
 from importlib import import_module
 from pkgutil import walk_packages
 
-_PACKAGES = ("nbpipeline.stages", "nbpipeline.lifecycle")
+# These are loaded whole, so that after an upgrade on disk no task mixes old modules with new ones.
+_PACKAGES = (
+    *("checks", "config", "core", "days", "delivery", "lifecycle"),
+    *("schema", "scoring", "sources", "stages", "store"),
+)
 _MODULES = (
     "great_expectations",
     "scipy.optimize",
@@ -26,9 +31,11 @@ def preload() -> None:
     gc.disable()
     for module in _MODULES:
         import_module(module)
-    for package in _PACKAGES:
+    for package in (f"nbpipeline.{name}" for name in _PACKAGES):
         for found in walk_packages(import_module(package).__path__, f"{package}."):
-            import_module(found.name)
+            # Some modules need an extra. A task that wants one of those says what to install.
+            with suppress(ImportError):
+                import_module(found.name)
 
     import numba
 

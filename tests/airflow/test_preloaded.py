@@ -14,7 +14,7 @@ from datetime import UTC, date, datetime
 from nbpipeline.airflow.preloaded import preload
 
 preload()
-loaded = {".".join(name.split(".")[:2]) for name in sys.modules}
+loaded = set(sys.modules)
 
 from nbpipeline.config import load_pipeline
 from nbpipeline.lifecycle.running import start
@@ -22,8 +22,7 @@ from nbpipeline.sources import sql
 
 unsafe_to_fork = threading.active_count() - 1 + sql._database.cache_info().currsize
 start(load_pipeline(sys.argv[1]), date(2024, 3, 10), now=datetime.now(UTC)).all_stages()
-packages = {name for name in sys.modules if name.count(".") < 2 and name not in loaded}
-print(json.dumps([unsafe_to_fork, sorted(packages)]))
+print(json.dumps([unsafe_to_fork, sorted(sys.modules.keys() - loaded)]))
 """
 
 
@@ -35,4 +34,5 @@ def test_a_night_needs_no_large_library_that_was_not_preloaded_and_no_thread_run
     unsafe_to_fork, late = json.loads(output.splitlines()[-1])
     assert not unsafe_to_fork
     large = ("duckdb", "great_expectations", "numba", "pandas", "scipy", "sklearn")
-    assert [name for name in late if name.startswith(large)] == []
+    assert [name for name in late if name.startswith(large) and name.count(".") < 2] == []
+    assert [name for name in late if name.startswith("nbpipeline")] == []

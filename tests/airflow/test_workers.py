@@ -86,10 +86,11 @@ class Deployment:
 
     def environment(self, service):
         given = self.services[service]["environment"]
-        # These choose BLAS's kernels, and so the last bits of a model.
-        blas = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
+        # These choose the code under test, and BLAS's kernels and so the last bits of a model.
+        inherited = ("PYTHONPATH", "OPENBLAS_")
+        ours = {name: value for name, value in os.environ.items() if name.startswith(inherited)}
         return {name: value for name, value in given.items() if value is not None} | {
-            **blas,
+            **ours,
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": str(self.folder),
             "AIRFLOW_HOME": str(self.folder),
