@@ -27,7 +27,8 @@ def alert(run: PipelineRun, kind: str, causes: Sequence[str]) -> None:
     if not run.backfill:
         name = run.pipeline.name
         link = run_link(name, run.run_id)
-        send(run.pipeline, Message(f"{name}, {run.day}: {kind}", tuple(map(masked, causes)), link))
+        message = Message(f"{name}, {run.day}: {kind}", tuple(map(masked, causes)), link)
+        send(run.pipeline.alerts.notify, message)
 
 
 def alert_on_health(run: PipelineRun) -> None:

@@ -12,6 +12,7 @@ from croniter import CroniterError, croniter
 
 from nbpipeline.airflow import TAG, alerts
 from nbpipeline.airflow.assets import model_asset, scores_asset
+from nbpipeline.airflow.broken_alerts import alerting_dag
 from nbpipeline.airflow.broken_files import import_error
 from nbpipeline.airflow.notifiers import build_notifier
 from nbpipeline.airflow.operators import (
@@ -48,11 +49,13 @@ def register_dags(*paths: str | Path) -> list[DAG]:
     """A DAG for each sound pipeline file among these files and folders.
 
     Airflow deactivates every DAG of a DAG file that has an import error. So the broken files are
-    skipped here, and a second DAG file reports them with `raise_for_broken_files`.
+    skipped here, and a second DAG file reports them with `raise_for_broken_files`. One that
+    names notifiers gets a DAG that alerts them.
     """
     pipelines, problems = _load_all(_pipeline_files(paths))
-    for problem in problems.values():
+    for file, problem in problems.items():
         log.error("%s", problem)
+        alerting_dag(Path(file), problem)
     return [_build(pipeline) for pipeline in pipelines]
 
 

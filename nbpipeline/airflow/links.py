@@ -9,9 +9,13 @@ from airflow.sdk.types import TaskInstanceKey
 from nbpipeline.airflow import RUN_TAB
 
 
-def run_link(dag_id: str, run_id: str) -> str:
+def run_address(dag_id: str, run_id: str) -> str:
     base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
-    return f"{base.rstrip('/')}/dags/{dag_id}/runs/{quote(run_id, safe='')}/plugin/{RUN_TAB}"
+    return f"{base.rstrip('/')}/dags/{dag_id}/runs/{quote(run_id, safe='')}"
+
+
+def run_link(dag_id: str, run_id: str) -> str:
+    return f"{run_address(dag_id, run_id)}/plugin/{RUN_TAB}"
 
 
 class RunReportLink(BaseOperatorLink):

@@ -147,6 +147,8 @@ class LocalAirflow:
             # From Python 3.14 on, workers would otherwise start without the preloaded libraries.
             "AIRFLOW__SCHEDULER__MP_START_METHOD": "fork" if sys.platform == "linux" else "spawn",
             "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
+            # A worker that misses the end of its task stays taken until the next heartbeat.
+            "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
         }
 
     @contextmanager

@@ -4,7 +4,7 @@ import html
 import inspect
 import logging
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from email.utils import getaddresses
 from typing import Any
@@ -14,7 +14,6 @@ from airflow.sdk import BaseNotifier, Connection
 from airflow.sdk.configuration import conf
 from markupsafe import Markup
 
-from nbpipeline.config import Pipeline
 from nbpipeline.config.alerts import SMTP_NOTIFIER, Notifier
 from nbpipeline.errors import ConfigError
 
@@ -70,10 +69,10 @@ def build_notifier(settings: Notifier) -> BaseNotifier:
         raise ConfigError(f"alerts.notify: {settings.notifier}: {error}.") from None
 
 
-def send(pipeline: Pipeline, message: Message) -> None:
+def send(notifiers: Iterable[Notifier], message: Message) -> None:
     """Log the message and give it to every notifier. One that fails does not stop the rest."""
     log.warning("%s", message.text)
-    for settings in pipeline.alerts.notify:
+    for settings in notifiers:
         try:
             notifier = build_notifier(settings)
             if isinstance(notifier, SmtpNotifier) and not notifier.from_email:

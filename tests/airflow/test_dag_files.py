@@ -73,12 +73,27 @@ def test_other_tasks_appear_only_when_the_file_asks(parse):
 def test_a_broken_file_is_an_import_error_and_hides_no_other_dag(parse, text, complaint):
     bag = parse(broken=text, sound=pipeline_text("sound"))
     [(file, error)] = bag.import_errors.items()
-    assert list(bag.dags) == ["sound"]
+    assert [name for name, dag in bag.dags.items() if dag.tags] == ["sound"]
     assert bag.dags["sound"].default_args["pipeline_file"].endswith("sound.yaml")
     assert bag.dags["sound"].fileloc != file
     [(broken, problem)] = problems_in(error).items()
     assert broken.endswith("broken.yaml")
     assert complaint in problem
+
+
+@pytest.mark.parametrize(
+    ("more", "recipients"),
+    [
+        ("windw: 3d\nalerts: {notify: a@example.com}", ["a@example.com"]),
+        ("alerts: {dedline: 1h, notify: a@example.com}", ["a@example.com"]),
+        ("id: [\nalerts:\n  notify:\n\n  - a@example.com\nwindow: {", ["a@example.com"]),
+        ("alerts: {notify: [a@example.com", []),
+        ("windw: 3d", []),
+    ],
+)
+def test_a_broken_file_gets_an_alerting_dag_if_it_still_says_whom_to_tell(parse, more, recipients):
+    dags = parse(**{"my file": pipeline_text("mine", more)}).dags.values()
+    assert [one.to for dag in dags for one in dag.get_task("alert").notifiers] == recipients
 
 
 def test_one_pipeline_needs_one_call(tmp_path):

@@ -4,8 +4,7 @@ import pytest
 from airflow.sdk import BaseNotifier
 
 from nbpipeline.airflow.notifiers import Message, build_notifier, send
-from nbpipeline.config import Pipeline
-from nbpipeline.config.alerts import SMTP_NOTIFIER, Notifier
+from nbpipeline.config.alerts import SMTP_NOTIFIER, Alerts, Notifier
 from nbpipeline.errors import ConfigError
 from tests.airflow.harness import mail_server
 from tests.servers import webhook_server
@@ -39,7 +38,7 @@ def mailbox(monkeypatch):
 
 
 def notifying(notify):
-    return Pipeline(name="p", source="rows.csv", target="y", alerts={"notify": notify})
+    return Alerts(notify=notify).notify
 
 
 def test_an_address_gets_the_cause_as_text_and_the_link(mailbox):

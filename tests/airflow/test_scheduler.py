@@ -228,11 +228,14 @@ def test_a_broken_file_shows_as_an_import_error_until_it_is_mended(airflow):
         return [each["stack_trace"] for each in airflow.client.get("importErrors")["import_errors"]]
 
     (airflow.pipelines / "typo.yaml").write_text(
-        "{name: typo, source: x.csv, target: y, windw: 3d}"
+        "{name: typo, source: x.csv, target: y, windw: 3d, alerts: {notify: a@example.com}}"
     )
     airflow.reload("idle")
     [error] = until(errors)
     assert "typo.yaml: windw is not a key" in error
+    [mail] = until(lambda: [one for one in airflow.mailbox.messages if "typo" in one["subject"]])
+    assert mail["subject"] == "typo.yaml: broken pipeline file"
+    assert "windw is not a key" in mail.get_body().get_content()
     assert not airflow.client.get("dags/idle")["is_stale"]
     with pytest.raises(PipelineError, match="not found"):
         airflow.client.trigger("typo", DAY)
