@@ -8,7 +8,7 @@ import numpy as np
 from nbpipeline.core.learners import parametric, smoothing
 from nbpipeline.core.learners.holdout import HoldoutSample
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
-from nbpipeline.core.learners.smoothing import Estimate, FoldCounts, ObservedCounts
+from nbpipeline.core.learners.smoothing import Estimate, FoldCounts, ObservedCounts, RowEvidence
 from nbpipeline.core.learners.training import Training
 from nbpipeline.core.model.terms import Axis, Bins, TableTerm
 from nbpipeline.core.numeric.arrays import Floats, ratio, totals_by
@@ -29,8 +29,8 @@ class EstimatedTable(NamedTuple):
     def term(self) -> TableTerm:
         return TableTerm.within_range(self.axes, self.estimate.evidence, self.estimate.likelihood)
 
-    def held_out(self, holdout: HoldoutSample) -> Floats:
-        """Return (rows, contrasts): each row's evidence, had it or its fold not been counted."""
+    def held_out(self, holdout: HoldoutSample) -> RowEvidence:
+        """Return each row's evidence, had it or its fold not been counted."""
         cells = holdout.rows.cells(self.axes)
         if holdout.groups:
             return self.estimate.held_out_folds(cells, holdout.groups.folds)

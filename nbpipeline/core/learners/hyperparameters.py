@@ -25,7 +25,7 @@ class Hyperparameters:
     prior_of_all_noise: float = 0.5
     least_chance_of_signal: float = 0.1
     # Columns x rows x classes of held-out evidence. Past this, the weakest columns are left out.
-    most_evidence: int = 1 << 27
+    most_evidence: int = 1 << 28
 
     # Weights. Each is drawn towards half of the textbook's weight of 1.
     ridge: float = 3.0

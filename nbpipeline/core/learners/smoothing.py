@@ -9,7 +9,7 @@ K is a Gaussian kernel over neighbouring bins (Nadaraya, 1964; Watson, 1964), an
 Cestnik's m-estimate (1990). The kernel's bandwidth and `a` maximise the leave-one-out likelihood.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,10 +18,13 @@ import numpy as np
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
 from nbpipeline.core.model.terms import CurveTerm
 from nbpipeline.core.model.terms.base import contrast
-from nbpipeline.core.numeric.arrays import Floats, Integers, ratio
+from nbpipeline.core.numeric.arrays import Floats, Integers, Singles, ratio
 
 # Holding a row out never quite empties its cell.
 MOST_TAKEN = 0.999
+
+# Gives (rows, contrasts) evidence for the sampled rows that it is asked for.
+RowEvidence = Callable[[Integers | slice], Floats | Singles]
 
 
 class FoldCounts(NamedTuple):
@@ -74,21 +77,27 @@ class Estimate(NamedTuple):
     def evidence(self) -> Floats:
         return _evidence(self.support, self.rates)
 
-    def held_out_folds(self, cells: Integers, folds: Integers) -> Floats:
+    def held_out_folds(self, cells: Integers, folds: Integers) -> RowEvidence:
         """Each row's evidence, as contrasts, had its fold not been counted."""
         assert self.folds
-        return contrast(self.folds.evidence(np.array(self.fold_supports))[folds, cells])
+        table = contrast(self.folds.evidence(np.array(self.fold_supports)))
+        return lambda rows: table[folds[rows], cells[rows]]
 
-    def held_out(self, cells: Integers, codes: Integers, own: Floats) -> Floats:
+    def held_out(self, cells: Integers, codes: Integers, own: Floats) -> RowEvidence:
         """Each row's evidence, as contrasts, had the row itself not been counted."""
         mine = cells * len(self.rates) + codes
         share = np.minimum((self.leverage / self.support).take(mine) * own, MOST_TAKEN)
-        evidence, drop = contrast(self.evidence).take(cells, axis=0), np.log(1 - share)
-        if len(self.rates) == 2:
-            evidence[:, 0] += drop * (2 * codes - 1)
-        else:
-            evidence[np.arange(len(codes)), codes] += drop
-        return evidence
+        table, drop = contrast(self.evidence), np.log(1 - share)
+
+        def of(rows: Integers | slice) -> Floats:
+            evidence = table.take(cells[rows], axis=0)
+            if len(self.rates) == 2:
+                evidence[:, 0] += drop[rows] * (2 * codes[rows] - 1)
+            else:
+                evidence[np.arange(len(evidence)), codes[rows]] += drop[rows]
+            return evidence
+
+        return of
 
 
 def rates_of(counts: Floats) -> Floats:
@@ -116,7 +125,7 @@ def smoothed(
     best = np.flatnonzero(gains >= gains.max() - margin)[-1]
     name, gain = "empirical" if len(ordered) else "categorical", float(gains[best])
     chosen = [each[best].copy() for each in by_fold]
-    return Estimate(name, supports[best], leverage, rates_of(counts), gain, folds, chosen)
+    return Estimate(name, supports[best].copy(), leverage, rates_of(counts), gain, folds, chosen)
 
 
 def monotone(observed: ObservedCounts, ordered: Integers, free: Estimate) -> Estimate:

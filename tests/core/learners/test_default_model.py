@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
 from nbpipeline import NaiveBayes
+from nbpipeline.core.learners.default import evidence, stacking
 from nbpipeline.core.learners.smoothing import ObservedCounts, smoothed
 from nbpipeline.errors import ConfigError
 from tests.core.tables import CHURN_FILE, mixed
@@ -106,7 +107,7 @@ def test_a_spike_and_a_sentinel_get_their_own_evidence():
 def test_held_out_evidence_is_that_of_counts_without_the_row():
     counts = np.random.default_rng(0).integers(1, 30, (5, 3)).astype(float)
     estimate = smoothed(ObservedCounts(counts, np.ones((5, 3))), np.arange(0), [2.0])
-    held_out = estimate.held_out(np.array([3]), np.array([1]), np.ones(1))[0]
+    held_out = estimate.held_out(np.array([3]), np.array([1]), np.ones(1))(slice(None))[0]
     support = counts[3] - [0, 1, 0] + 2 * estimate.rates / estimate.rates.min()
     assert np.diff(held_out) == pytest.approx(np.diff(np.log(support / estimate.rates)))
 
@@ -147,3 +148,14 @@ def test_given_priors_shift_every_rows_log_odds_alike():
     plain, given = (NaiveBayes(priors=p).fit(frame, y).explain(frame) for p in (None, [0.9, 0.1]))
     assert given["prior"].to_numpy() == pytest.approx(np.log(1 / 9))
     pd.testing.assert_frame_equal(given.drop(columns="prior"), plain.drop(columns="prior"))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_evidence_too_large_to_keep_gives_the_same_model(monkeypatch, classes):
+    frame, y = mixed(3000, classes=classes)
+    expected = NaiveBayes().fit(frame, y).predict_proba(frame)
+    monkeypatch.setattr(evidence, "KEPT_CELLS", 0)
+    monkeypatch.setattr(evidence, "SPAN_CELLS", 1000)
+    monkeypatch.setattr(stacking, "DOUBLE_CELLS", 0)
+    found = NaiveBayes().fit(frame, y).predict_proba(frame)
+    np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nbpipeline.core.learners import parametric, window
 from nbpipeline.core.learners.empirical import EstimatedTable, estimate_cells, estimate_column
+from nbpipeline.core.learners.smoothing import RowEvidence
 from nbpipeline.core.learners.training import Training
 from nbpipeline.core.model import AnyTerm
 from nbpipeline.core.model.terms import CurveTerm, WordsTerm
@@ -20,12 +21,12 @@ from nbpipeline.core.text.textbook import held_out_textbook
 class CandidateTerm(NamedTuple):
     """Evidence in one or more components, each of which will get a weight. Only text has several.
 
-    `held_out()` returns (components, rows, contrasts), and `term(weights)` builds the final term.
+    `held_out()` returns the components of the sample, and `term(weights)` builds the final term.
     `gain` is the held-out log likelihood gain, if the counts tell it. `table` is set if
     interactions may use the column, which they may not where the user has fixed the term's shape.
     """
 
-    held_out: Callable[[], Floats]
+    held_out: Callable[[], list[RowEvidence]]
     term: Callable[[Floats], AnyTerm]
     components: int = 1
     gain: float | None = None
@@ -53,18 +54,24 @@ def candidate_term(
         # With one or two numbers learnt for each class, a row hardly sways its own evidence.
         term = counted.term(name, feature.likelihood)
         term = term.within_training_range() if isinstance(term, CurveTerm) else term
-        return _of_term(term, lambda: term.contrasts(training.holdout.rows))
+        return _of_term(term, lambda: _components(term.contrasts(training.holdout.rows)[None]))
     table = estimate_column(training, name)
     fixed = feature.monotone or feature.likelihood == "gaussian"
     return _of_table(table, training)._replace(table=None if fixed else table)
 
 
-def _of_term(term: AnyTerm, held_out: Callable[[], Floats]) -> CandidateTerm:
-    return CandidateTerm(lambda: held_out()[None], lambda weights: term.weighted(weights[0]))
+def _components(evidence: Floats) -> list[RowEvidence]:
+    return [each.__getitem__ for each in evidence]
+
+
+def _of_term(term: AnyTerm, held_out: Callable[[], list[RowEvidence]]) -> CandidateTerm:
+    return CandidateTerm(held_out, lambda weights: term.weighted(weights[0]))
 
 
 def _of_table(table: EstimatedTable, training: Training, note: str = "") -> CandidateTerm:
-    candidate = _of_term(table.term().changed(note=note), lambda: table.held_out(training.holdout))
+    candidate = _of_term(
+        table.term().changed(note=note), lambda: [table.held_out(training.holdout)]
+    )
     return candidate._replace(gain=table.estimate.gain)
 
 
@@ -73,11 +80,15 @@ def _of_text(name: str, training: Training) -> CandidateTerm:
     sample = training.holdout.text(name)
     if not counts.plan.default:
         held_out = held_out_textbook(counts, recipe.features[name], recipe.model, sample)
-        return _of_term(parametric.text(training, name), lambda: contrast(held_out))
+        return _of_term(
+            parametric.text(training, name), lambda: _components(contrast(held_out)[None])
+        )
     components = fit_components(counts, sample)
 
     def term(weights: Floats) -> WordsTerm:
         text, weight = components.term(weights), float(np.any(weights))
         return WordsTerm(column=name, text=text, likelihood=text.likelihood, weight=weight)
 
-    return CandidateTerm(lambda: contrast(components.held_out), term, len(components.held_out))
+    return CandidateTerm(
+        lambda: _components(contrast(components.held_out)), term, len(components.held_out)
+    )

@@ -15,7 +15,7 @@ import numpy as np
 
 from nbpipeline.core.learners.default.boosting import FoldModels
 from nbpipeline.core.learners.default.grids import Grid, Resolutions
-from nbpipeline.core.learners.default.logistic import LogisticFit, LogisticLoss
+from nbpipeline.core.learners.default.logistic import LogisticFit, LogisticLoss, probabilities
 from nbpipeline.core.learners.default.scan import Crossing, Scan, scanned_rows
 from nbpipeline.core.learners.holdout import FoldedSample
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
@@ -80,7 +80,7 @@ class _Booster:
         rivals: int,
     ) -> None:
         rows, contrasts = start.scores.shape
-        self.models = FoldModels(sample, loss.hits, start.probabilities)
+        self.models = FoldModels(sample, loss.hits(contrasts), probabilities(start.scores))
         self._columns, self._room = columns, DEFAULTS.most_cells // contrasts
         self._most_dense = max(rows // DEFAULTS.rows_per_dense_cell, DEFAULTS.fewest_dense_cells)
         rate = (

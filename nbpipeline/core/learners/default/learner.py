@@ -27,11 +27,12 @@ from nbpipeline.core.learners.default.stacking import Stacker
 from nbpipeline.core.learners.empirical import EstimatedTable
 from nbpipeline.core.learners.holdout import FoldedSample
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
+from nbpipeline.core.learners.smoothing import RowEvidence
 from nbpipeline.core.learners.training import Training, shares
 from nbpipeline.core.model import AnyTerm, Model
 from nbpipeline.core.model.terms import TableTerm, WordsTerm
 from nbpipeline.core.model.terms.base import per_class
-from nbpipeline.core.numeric.arrays import Floats, ratio
+from nbpipeline.core.numeric.arrays import Floats, Integers, ratio
 from nbpipeline.core.numeric.parallel import one_blas_thread
 
 
@@ -77,16 +78,20 @@ def _add(
     stack: Stacker, candidate: CandidateTerm, chance: float, sample: FoldedSample
 ) -> list[int]:
     """Add the candidate's components with their penalties, and return their positions."""
-    components = candidate.held_out()[:, sample.rows]
+    components = [_at(each, sample.rows) for each in candidate.held_out()]
     if len(components) > 1:
         # A text's components have no natural scale, so each is penalised by its own variance.
-        return [stack.add(each, each.var() + 1e-6) for each in components]
+        return [stack.add(each, float(each(slice(None)).var()) + 1e-6) for each in components]
     # The likelihood's curvature in the weight is about twice the gain. Adding this much ridge to
     # it multiplies the fitted weight by the chance that the column is real.
     ridge = (DEFAULTS.ridge + 2 * max(candidate.gain or 0, 0) * max(1 - chance, 0)) / chance
     # Evidence that held-out rows never meet, such as an id's, is drawn towards zero instead.
     tested = stack.information(components[0])
     return [stack.add(components[0], ridge, DEFAULTS.prior_weight * chance * tested / (tested + 1))]
+
+
+def _at(component: RowEvidence, positions: Integers | slice) -> RowEvidence:
+    return component if isinstance(positions, slice) else lambda rows: component(positions[rows])
 
 
 def _boost(
@@ -116,7 +121,7 @@ def _boost(
         stack.fit = before
         return []
     for each in rounds:
-        stack.add(each.held_out.T, DEFAULTS.round_ridge, DEFAULTS.round_weight)
+        stack.add(each.held_out.T.__getitem__, DEFAULTS.round_ridge, DEFAULTS.round_weight)
     stack.move(np.append(weights, np.ones(len(rounds))))
     stack.refit()
     return rounds

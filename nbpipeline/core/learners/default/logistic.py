@@ -4,11 +4,13 @@ It minimises -sum over rows i of v[i] log softmax(b + sum over t of w[t] E[t, i]
 penalty, subject to w >= 0. E is the evidence, v the rows' weights and b the intercept.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nbpipeline.core.learners.default.evidence import Evidence, spans
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
 from nbpipeline.core.numeric.arrays import Floats, Integers, Singles
 from nbpipeline.core.numeric.parallel import kernel
@@ -16,8 +18,7 @@ from nbpipeline.core.numeric.parallel import kernel
 # Rows x classes that stay in the processor's cache.
 _BLOCK_CELLS = 4096
 
-# (components, rows, contrasts). Single precision halves the time, and is far finer than the noise.
-Evidence = Singles
+Scores = NDArray[np.floating[Any]]
 
 
 class Penalty(NamedTuple):
@@ -31,44 +32,57 @@ class Penalty(NamedTuple):
 
 
 class LogisticFit(NamedTuple):
-    """Weights and an intercept, with the scores, probabilities and loss that they give."""
+    """Weights and an intercept, with the (rows, contrasts) scores and the loss that they give."""
 
     weights: Floats
     intercept: Floats
-    scores: Floats
-    probabilities: Floats
+    scores: Scores
     loss: float
 
 
 class LogisticLoss(NamedTuple):
-    """The log loss of weighted rows. `hits` is (rows, contrasts), and 1 at each row's class."""
+    """The log loss of weighted rows, whose classes are `codes`."""
 
-    hits: Floats
+    codes: Integers
     weights: Floats
 
-    @classmethod
-    def of(cls, codes: Integers, weights: Floats, classes: int) -> Self:
-        scored = np.arange(1 if classes == 2 else 0, classes)
-        return cls((codes[:, None] == scored).astype(float), weights)
+    def of(self, rows: slice) -> Self:
+        return type(self)(self.codes[rows], self.weights[rows])
 
-    def at(self, weights: Floats, intercept: Floats, scores: Floats) -> LogisticFit:
-        if scores.shape[1] == 1:
-            odds = np.exp(scores.clip(max=500))
-            totals, peaks = 1 + odds[:, 0], scores[:, 0] - scores[:, 0].clip(max=500)
-        else:
-            peaks = scores.max(axis=1)
-            odds = np.exp(scores - peaks[:, None])
-            totals = odds.sum(axis=1)
-        losses = np.log(totals) + peaks - np.einsum("rc,rc->r", self.hits, scores)
-        loss = float(np.einsum("r,r", self.weights, losses))
-        return LogisticFit(weights, intercept, scores, odds / totals[:, None], loss)
+    def hits(self, contrasts: int) -> Floats:
+        """(rows, contrasts), and 1 at each row's class."""
+        scored = np.arange(contrasts) + (contrasts == 1)
+        return np.asarray(self.codes[:, None] == scored, float)
 
-    def slopes(self, fit: LogisticFit) -> Floats:
-        """The log likelihood's derivative in each score."""
-        return self.weights[:, None] * (self.hits - fit.probabilities)
+    def at(self, weights: Floats, intercept: Floats, scores: Scores) -> LogisticFit:
+        loss = sum(self.of(rows)._total(scores[rows]) for rows in spans(*scores.shape))
+        return LogisticFit(weights, intercept, scores, loss)
 
-    def curvatures(self, fit: LogisticFit) -> Floats:
-        return self.weights[:, None] * fit.probabilities * (1 - fit.probabilities)
+    def _total(self, scores: Scores) -> float:
+        _, totals, peaks = _exponentiated(scores)
+        two_classes = scores.shape[1] == 1
+        own = (
+            scores[:, 0] * self.codes if two_classes else scores[np.arange(len(scores)), self.codes]
+        )
+        return float(np.einsum("r,r", self.weights, np.log(totals) + peaks - own))
+
+
+def probabilities(scores: Scores) -> Floats:
+    """(rows, contrasts): of two classes, only the second's."""
+    odds, totals, _ = _exponentiated(scores)
+    odds /= totals[:, None]
+    return odds
+
+
+def _exponentiated(given: Scores) -> tuple[Floats, Floats, Floats]:
+    """exp(scores - peaks), its sum over all classes, and the peaks that keep it finite."""
+    scores = np.asarray(given, float)
+    if scores.shape[1] == 1:
+        odds = np.exp(bounded := scores.clip(max=500))
+        return odds, 1 + odds[:, 0], scores[:, 0] - bounded[:, 0]
+    peaks = scores.max(axis=1)
+    odds = np.exp(scores - peaks[:, None])
+    return odds, odds.sum(axis=1), peaks
 
 
 class NewtonSystem(NamedTuple):
@@ -85,57 +99,74 @@ class NewtonSystem(NamedTuple):
 
     @classmethod
     def at(cls, fit: LogisticFit, evidence: Evidence, loss: LogisticLoss) -> Self:
-        shares, slopes = fit.probabilities, loss.slopes(fit)
-        two_classes = shares.shape[1] == 1
-        weighted = loss.curvatures(fit) if two_classes else loss.weights[:, None] * shares
-        own = np.diag(np.einsum("rc->c", weighted)) - (0 if two_classes else shares.T @ weighted)
-        roots, narrow_slopes = np.sqrt(weighted, dtype=np.float32), slopes.astype(np.float32)
-
-        def sums(start: int, stop: int) -> tuple[NDArray[np.floating[Any]], ...]:
-            block, root = evidence[:, start:stop], roots[start:stop]
-            flat = (len(block), root.size)
-            gradient = block.reshape(flat) @ narrow_slopes[start:stop].ravel()
-            if not two_classes:
-                means = np.einsum("trc,rc->tr", block, shares[start:stop].astype(np.float32))
-                block = block - means[:, :, None]
-            spread = block * root
-            cross = spread[:, :, 0] @ root if two_classes else np.einsum("trc,rc->tc", spread, root)
-            return gradient, spread.reshape(flat) @ spread.reshape(flat).T, cross
-
-        rows = max(_BLOCK_CELLS // shares.shape[1], 256)
-        parts = [sums(start, start + rows) for start in range(0, len(shares), rows)]
-        gradient, hessian, cross = (
-            np.sum(part, axis=0, dtype=float) for part in zip(*parts, strict=True)
+        parts = (
+            _sums(fit.scores[rows], evidence.of(rows), loss.of(rows))
+            for rows in spans(*fit.scores.shape)
         )
+        pull, own, gradient, hessian, cross = _added(parts)
         inverse = np.linalg.inv(own + (1e-9 + 1e-6 * own.max()) * np.eye(len(own)))
-        pull = np.einsum("rc->c", slopes)
         shift, follows = inverse @ pull, inverse @ cross.T
         return cls(
             gradient - cross @ shift, hessian - cross @ follows, shift, follows, pull @ shift / 2
         )
 
 
+def _sums(scores: Scores, evidence: Singles, loss: LogisticLoss) -> list[Floats]:
+    """The gradient and Hessian in the intercept, those in the weights, and the mixed part."""
+    shares, weights = probabilities(scores), loss.weights[:, None]
+    two_classes = shares.shape[1] == 1
+    slopes = weights * (loss.hits(shares.shape[1]) - shares)
+    weighted = weights * shares * (1 - shares) if two_classes else weights * shares
+    own = np.diag(np.einsum("rc->c", weighted)) - (0 if two_classes else shares.T @ weighted)
+    roots, narrow_slopes = np.sqrt(weighted, dtype=np.float32), slopes.astype(np.float32)
+
+    def sums(start: int, stop: int) -> Sequence[Scores]:
+        block, root = evidence[:, start:stop], roots[start:stop]
+        flat = (len(block), root.size)
+        gradient = block.reshape(flat) @ narrow_slopes[start:stop].ravel()
+        if not two_classes:
+            means = np.einsum("trc,rc->tr", block, shares[start:stop].astype(np.float32))
+            block = block - means[:, :, None]
+        spread = block * root
+        cross = spread[:, :, 0] @ root if two_classes else np.einsum("trc,rc->tc", spread, root)
+        return gradient, spread.reshape(flat) @ spread.reshape(flat).T, cross
+
+    rows = max(_BLOCK_CELLS // shares.shape[1], 256)
+    blocks = (sums(start, start + rows) for start in range(0, len(shares), rows))
+    return [np.einsum("rc->c", slopes), own, *_added(blocks)]
+
+
+def _added(parts: Iterator[Sequence[Scores]]) -> list[Floats]:
+    totals = [each.astype(float) for each in next(parts)]
+    for part in parts:
+        for total, each in zip(totals, part, strict=True):
+            total += each
+    return totals
+
+
 def fit_weights(
     evidence: Evidence, loss: LogisticLoss, penalty: Penalty, fit: LogisticFit
 ) -> LogisticFit:
     """Newton's method from `fit`."""
-    flat = evidence.reshape(len(evidence), fit.scores.size)
     for _ in range(DEFAULTS.most_newton_steps):
         local = NewtonSystem.at(fit, evidence, loss)
         hessian = local.hessian + np.diag(penalty.ridge)
         gradient = local.gradient - penalty.ridge * (fit.weights - penalty.centre)
         step = _bounded_solve(hessian, gradient, fit.weights)
         shift = local.shift - local.follows @ step
-        change = (step.astype(flat.dtype) @ flat).reshape(fit.scores.shape) + shift
+        change = evidence.weighted_sum(step).astype(fit.scores.dtype, copy=False)
+        change += shift
         for length in 0.5 ** np.arange(12):
             weights = np.maximum(fit.weights + length * step, 0)
-            intercept, scores = fit.intercept + length * shift, fit.scores + length * change
+            intercept, scores = fit.intercept + length * shift, fit.scores + change
             tried = loss.at(weights, intercept, scores)
             if tried.loss + penalty.of(weights) <= fit.loss + penalty.of(fit.weights):
                 break
+            change /= 2
         else:
             break
         fit = tried
+        del change
         promised = gradient @ step - step @ hessian @ step / 2 + local.shift_gain
         if promised < DEFAULTS.tolerance * fit.loss:
             break
