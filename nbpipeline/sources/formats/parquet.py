@@ -1,17 +1,23 @@
 """Parquet files, of which only the wanted columns and row groups are read."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nbpipeline.schema.cells import without_views
+from nbpipeline.sources.formats.strips import side_by_side
 from nbpipeline.sources.limits import BATCH_BYTES, batch_rows
 from nbpipeline.sources.raw import RawTable
 
 # Each column gets a buffer of this size, or its share of the total.
 _BUFFER_BYTES, _ALL_BUFFERS_BYTES = 2**20, 2**26
+# An open column holds a page and a dictionary, which writers cut at about a megabyte each.
+_PAGE_BYTES = 2**20
+# Columns whose pages come to more than this are read in strips.
+OPEN_PAGES_BYTES = 2**27
 
 
 class ParquetTable(RawTable):
@@ -41,13 +47,37 @@ class ParquetTable(RawTable):
         self, columns: Collection[str], repetitive: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
         encoded = list(filter(self._reads_as_dictionary, repetitive))
-        options = {"metadata": self._metadata, "read_dictionary": encoded}
-        buffer = min(_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(len(columns), 1))
-        with self._open(buffer_size=buffer, **options) as parquet:
-            rows = min(batch_rows(len(columns)), self._rows_that_fit())
-            for batch in parquet.iter_batches(rows, self.row_groups, list(columns)):
-                plain = list(map(without_views, batch.columns))
-                yield pa.record_batch(plain, batch.column_names) if plain else batch
+        rows = min(batch_rows(len(columns)), self._rows_that_fit())
+
+        def read(names: list[str], groups: list[int]) -> Generator[pa.RecordBatch, None, None]:
+            options = {"metadata": self._metadata, "read_dictionary": encoded}
+            buffer = min(_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(len(names), 1))
+            with self._open(buffer_size=buffer, **options) as parquet:
+                for batch in parquet.iter_batches(rows, groups, names):
+                    plain = list(map(without_views, batch.columns))
+                    yield pa.record_batch(plain, batch.column_names) if plain else batch
+
+        if len(strips := self._strips(list(columns))) == 1:
+            yield from read(strips[0], self.row_groups)
+            return
+        for group in self.row_groups:
+            yield from side_by_side([partial(read, names, [group]) for names in strips])
+
+    def _strips(self, columns: list[str]) -> list[list[str]]:
+        """The columns, in runs that can be open together."""
+        if len(columns) * _PAGE_BYTES <= OPEN_PAGES_BYTES:
+            return [columns]
+        strips: list[list[str]] = [[]]
+        held = 0
+        for column in columns:
+            sizes = (chunk.total_uncompressed_size for chunk in self._chunks(column))
+            page = min(max(sizes, default=_PAGE_BYTES), _PAGE_BYTES)
+            if strips[-1] and held + page > OPEN_PAGES_BYTES:
+                strips.append([])
+                held = 0
+            strips[-1].append(column)
+            held += page
+        return strips
 
     def _chunks(self, column: str) -> list[pq.ColumnChunkMetaData]:
         """The column's part of each row group; none if it is nested or not in the file."""
