@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
-from nbpipeline.core.numeric.parallel import map_rows
+from nbpipeline.core.numeric.parallel import BLOCK_ROWS, map_rows
 from nbpipeline.errors import DataError
 
 Tally = TypeVar("Tally")
@@ -130,7 +130,9 @@ def _numeric(estimator: Any, X: Any, accept_sparse: bool) -> Any:
                 raise _not_numbers(field.name, field.type)
         return X
     if is_frame(X) and not all(isinstance(kind, pd.SparseDtype) for kind in X.dtypes):
-        return X if all(kind.kind in "fiub" for kind in X.dtypes) else X.apply(_as_numbers)
+        if not all(kind.kind in "fiub" for kind in X.dtypes):
+            return X.apply(_as_numbers)
+        return X.to_numpy() if _is_one_array(X) else X
     return check_array(
         X,
         accept_sparse="csr" if accept_sparse else False,
@@ -139,6 +141,14 @@ def _numeric(estimator: Any, X: Any, accept_sparse: bool) -> Any:
         estimator=estimator,
         input_name="X",
     )
+
+
+def _is_one_array(frame: pd.DataFrame) -> bool:
+    """Whether `to_numpy` is a view, whose slices cost far less than the frame's."""
+    if len(frame) <= BLOCK_ROWS:
+        return False
+    top = frame.iloc[:1]
+    return is_matrix(cells := top.to_numpy()) and np.may_share_memory(cells, top.to_numpy())
 
 
 def _as_numbers(column: pd.Series) -> Floats:

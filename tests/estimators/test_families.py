@@ -199,3 +199,25 @@ def test_the_pipelines_model_agrees_with_each_family(family, classes):
     model = NaiveBayes(family.__name__.removesuffix("NB").lower(), transform="none")
     expected = family().fit(X, y, weights).predict_proba(X)
     assert_allclose(model.fit(X, y, weights).predict_proba(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("layout", ["one array", "several", "reversed", "every other row"])
+def test_gaussian_learns_the_same_from_columns_as_from_rows(classes, layout):
+    random = np.random.default_rng(0)
+    cells = 1e6 + random.normal(size=(140_000, 3))
+    cells[random.random(cells.shape) < 0.1] = np.nan
+    cells[:100_000, 2] = np.nan
+    frame = pd.DataFrame(np.asfortranarray(cells), columns=list("abc"))
+    frame = {
+        "one array": frame,
+        "several": frame.assign(d=np.arange(len(frame))),
+        "reversed": frame.iloc[:, ::-1],
+        "every other row": frame[::2],
+    }[layout]
+    y, weights = random.integers(classes, size=len(frame)), random.integers(3, size=len(frame))
+    rows = np.ascontiguousarray(frame)
+    found, expected = (GaussianNB().fit(X, y, weights) for X in (frame, rows))
+    for name in ("theta_", "var_", "class_count_", "_extremes"):
+        assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-9)
+    assert_allclose(found.predict_proba(frame), expected.predict_proba(rows), atol=1e-7)

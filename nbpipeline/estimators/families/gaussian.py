@@ -11,7 +11,7 @@ from nbpipeline.core.numeric import likelihoods
 from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.errors import ConfigError
 from nbpipeline.estimators.families.base import NOT_NEGATIVE, Family, Scorer, log_priors
-from nbpipeline.estimators.families.gaussian_kernels import accumulate, by_rows, score
+from nbpipeline.estimators.families.gaussian_kernels import accumulate, score
 from nbpipeline.estimators.inputs import Numbers
 from nbpipeline.estimators.levels import Codes
 
@@ -101,7 +101,7 @@ def _measure(
         extremes = np.full((2, table.columns), [[np.inf], [-np.inf]])
         totals = np.zeros(classes)
         for start, stop in blocks:
-            block = by_rows(table.block(start, stop))
+            block = table.block(start, stop)
             each = np.ones(stop - start) if weights is None else weights[start:stop]
             accumulate(block, codes[start:stop], each, sums, extremes, totals)
         table.refuse_infinity((extremes[0] == -np.inf) | (extremes[1] == np.inf))

@@ -1,21 +1,49 @@
-"""GaussianNB's two passes over a block of rows: one to learn, and one to score."""
+"""GaussianNB's two passes over a block of rows: one to learn, and one to score.
+
+NumPy keeps a row's cells together, and pandas and Arrow a column's. Turning a block over costs as
+much as either pass, so each layout has its loops.
+"""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.numeric.parallel import kernel, summing_kernel
 from nbpipeline.estimators.levels import Codes
 
 _WEIGHT, _GAPS, _SQUARES, _ORIGIN = range(4)
+# The loop by column reads a column once for each class. Past this, turning the block is cheaper.
+_MOST_CLASSES_BY_COLUMN = 3
 
 
-def by_rows(block: Floats) -> Floats:
-    """With each row's cells together. NumPy would take twice as long to turn a frame over."""
+def accumulate(
+    block: Floats, codes: Codes, weights: Floats, sums: Floats, extremes: Floats, totals: Floats
+) -> None:
+    """Update (classes, 4, columns) `sums`, (2, columns) `extremes` and each class's total weight.
+
+    The four are the weight, the gaps and squared gaps from an origin, and that origin: the class's
+    first value. Gaps keep their digits however far from zero the column lies.
+    """
     if block.flags.c_contiguous:
-        return block
-    rows = np.empty(block.shape)
-    _copy(block, rows)
-    return rows
+        _add_by_row(block, codes, weights, sums, extremes, totals)
+    elif len(totals) <= _MOST_CLASSES_BY_COLUMN:
+        _add_by_column(*_columns(block), codes, weights, sums, extremes, totals)
+    else:
+        # NumPy would take twice as long to turn it over.
+        _copy(block, rows := np.empty(block.shape))
+        _add_by_row(rows, codes, weights, sums, extremes, totals)
+
+
+def _columns(block: Floats) -> tuple[Floats, int]:
+    """The memory that holds the block, and the step from one column's start to the next.
+
+    Some rows of a frame are not contiguous, but each of their columns is, which vector loops need.
+    """
+    step, rest = divmod(block.strides[1], block.itemsize)
+    if block.strides[0] != block.itemsize or step < 0 or rest:
+        block, step = np.asfortranarray(block), len(block)
+    size = step * (block.shape[1] - 1) + len(block)
+    return as_strided(block, (size,), (block.itemsize,), writeable=False), step
 
 
 @kernel
@@ -27,15 +55,10 @@ def _copy(block: Floats, rows: Floats) -> None:
 
 
 @kernel
-def accumulate(
+def _add_by_row(
     block: Floats, codes: Codes, weights: Floats, sums: Floats, extremes: Floats, totals: Floats
 ) -> None:
-    """Update (classes, 4, columns) `sums`, (2, columns) `extremes` and each class's total weight.
-
-    The four are the weight, the gaps and squared gaps from an origin, and that origin: the class's
-    first value. Gaps keep their digits however far from zero the column lies.
-    Most rows have no missing cell and set no record, and take a loop without branches.
-    """
+    """Most rows have no missing cell and set no record, and take a loop without branches."""
     has_origins = np.zeros(len(totals), np.bool_)
     plain_weight = np.zeros(len(totals))
     for i in range(block.shape[0]):
@@ -77,17 +100,66 @@ def _add_any_row(row: Floats, weight: float, sums: Floats, extremes: Floats) -> 
     return has_origins
 
 
+@summing_kernel
+def _add_by_column(
+    cells: Floats,
+    step: int,
+    codes: Codes,
+    weights: Floats,
+    sums: Floats,
+    extremes: Floats,
+    totals: Floats,
+) -> None:
+    own = np.empty((len(totals), len(codes)))
+    for k in range(len(totals)):
+        total = 0.0
+        for i in range(len(codes)):
+            own[k, i] = weights[i] if codes[i] == k else 0.0
+            total += own[k, i]
+        totals[k] += total
+    for j in range(sums.shape[2]):
+        column = cells[j * step : j * step + len(codes)]
+        for k in range(len(totals)):
+            _add_column(column, own[k], sums[k, :, j], extremes[:, j])
+
+
+@summing_kernel
+def _add_column(column: Floats, weights: Floats, sums: Floats, extremes: Floats) -> None:
+    """One class's sums. The rows of the others have no weight."""
+    if sums[_WEIGHT] == 0:
+        for i in range(len(column)):
+            if weights[i] > 0 and not np.isnan(column[i]):
+                sums[_ORIGIN] = column[i]
+                break
+    origin, lowest, highest = sums[_ORIGIN], extremes[0], extremes[1]
+    # Short runs, so that a record sends few cells through the slow loop.
+    for start in range(0, len(column), 512):
+        values, shares = column[start : start + 512], weights[start : start + 512]
+        weight, gaps, squares, records = 0.0, 0.0, 0.0, 0
+        for i in range(len(values)):
+            value, share = values[i], shares[i]
+            share = share if value == value else 0.0
+            gap = value - origin if share > 0 else 0.0
+            weight += share
+            gaps += share * gap
+            squares += share * gap * gap
+            records += (value < lowest) | (value > highest)
+        sums[_WEIGHT] += weight
+        sums[_GAPS] += gaps
+        sums[_SQUARES] += squares
+        for i in range(len(values) if records else 0):
+            if shares[i] > 0 and not np.isnan(values[i]):
+                lowest, highest = min(lowest, values[i]), max(highest, values[i])
+    extremes[0], extremes[1] = lowest, highest
+
+
 def score(
     block: Floats, priors: Floats, means: Floats, peaks: Floats, curvatures: Floats, joint: Floats
 ) -> bool:
-    """Write the joint log likelihoods, and return whether the densities were all finite.
-
-    NumPy keeps a row's cells together, and pandas and Arrow a column's. Turning a block over costs
-    as much as scoring it, so each layout has its loop.
-    """
-    by_column = block.strides[0] < block.strides[1]
-    loop, cells = (_score_by_column, block.T) if by_column else (_score_by_row, block)
-    return loop(np.ascontiguousarray(cells), priors, means, peaks, curvatures, joint)
+    """Write the joint log likelihoods, and return whether the densities were all finite."""
+    if block.strides[0] < block.strides[1]:
+        return _score_by_column(*_columns(block), priors, means, peaks, curvatures, joint)
+    return _score_by_row(np.ascontiguousarray(block), priors, means, peaks, curvatures, joint)
 
 
 @summing_kernel
@@ -113,17 +185,24 @@ def _score_by_row(
 
 @summing_kernel
 def _score_by_column(
-    columns: Floats, priors: Floats, means: Floats, peaks: Floats, curvatures: Floats, joint: Floats
+    cells: Floats,
+    step: int,
+    priors: Floats,
+    means: Floats,
+    peaks: Floats,
+    curvatures: Floats,
+    joint: Floats,
 ) -> bool:
     finite = True
-    totals = np.empty(len(joint))
+    totals = np.zeros((len(priors), len(joint)))
+    for j in range(means.shape[1]):
+        column = cells[j * step : j * step + len(joint)]
+        for k in range(len(priors)):
+            mean, peak, curvature, own = means[k, j], peaks[k, j], curvatures[k, j], totals[k]
+            for i in range(len(column)):
+                own[i] += _log_density(column[i] - mean, peak, curvature)
     for k in range(len(priors)):
-        totals[:] = 0.0
-        for j in range(means.shape[1]):
-            mean, peak, curvature = means[k, j], peaks[k, j], curvatures[k, j]
-            for i in range(len(totals)):
-                totals[i] += _log_density(columns[j, i] - mean, peak, curvature)
-        for i in range(len(totals)):
-            joint[i, k] = priors[k] + totals[i]
-            finite &= abs(totals[i]) < np.inf
+        for i in range(len(joint)):
+            joint[i, k] = priors[k] + totals[k, i]
+            finite &= abs(totals[k, i]) < np.inf
     return finite
