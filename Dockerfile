@@ -2,6 +2,8 @@
 FROM python:3.11.14-slim-bookworm
 
 ENV AIRFLOW_HOME=/opt/airflow
+# One heap for each task, as `nbpipeline run` has, lowers its peak memory.
+ENV ARROW_DEFAULT_MEMORY_POOL=system MALLOC_ARENA_MAX=1
 
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir -c /source/constraints.txt "/source[celery,postgres,s3,sftp]"

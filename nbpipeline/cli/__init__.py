@@ -8,6 +8,7 @@ import sys
 import typer
 
 from nbpipeline.cli import airflow, comparing, drafting, models, running, scores
+from nbpipeline.core.numeric.memory import share_one_heap
 from nbpipeline.errors import PipelineError
 
 app = typer.Typer(
@@ -28,6 +29,7 @@ for command in (
 
 
 def main() -> None:
+    share_one_heap()
     # The large libraries make millions of objects as they load, and none of them is garbage.
     gc.set_threshold(200_000)
     # Searching them for cycles would also add a second to the exit.

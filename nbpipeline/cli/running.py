@@ -33,6 +33,7 @@ def run(
     """Run the six stages for one day, without Airflow."""
     from nbpipeline.cli.results import show_outcome, show_stage
     from nbpipeline.cli.terminal import console, say
+    from nbpipeline.core.numeric.memory import release_free_memory
     from nbpipeline.lifecycle.running import start
     from nbpipeline.store import history
 
@@ -49,6 +50,7 @@ def run(
         if begun:
             show_stage(current.record, begun[-1])
         begun.append(stage)
+        release_free_memory()
         spinner.update(stage)
 
     with console.status("") as spinner:

@@ -15,10 +15,9 @@ from nbpipeline.checks import suite
 from nbpipeline.checks.results import Account, Finding
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.numeric.arrays import Keys
-from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Result
 from nbpipeline.days.history import DayHistory
-from nbpipeline.days.parts import usable_cells, without_stored_values
+from nbpipeline.days.parts import each_part, usable_cells, without_stored_values
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.schema.names import loose
@@ -31,6 +30,7 @@ from nbpipeline.store.records import Revision
 from nbpipeline.store.tables import get_table, put_table
 
 REASON = "__reason"
+_NUMBER_BYTES = 8
 # Great Expectations keeps the batch in shared state.
 _ONE_CHECK_AT_A_TIME = Lock()
 
@@ -103,6 +103,11 @@ def _stored_roles(
     return usable, available(usable, columns, **content)
 
 
+def _unfiltered(rows: pa.Table) -> pa.Table:
+    filtered, rows = rows[FILTERED], rows.drop_columns([FILTERED])
+    return rows.filter(pc.invert(filtered)) if pc.any(filtered).as_py() else rows
+
+
 @dataclass(frozen=True)
 class CheckedDay:
     """`features` and `labels` say what the revision holds. It may hold both."""
@@ -143,6 +148,9 @@ class CheckedDay:
     def typed(self, index: int) -> pa.Table:
         """All rows of a part, those that are filtered out or quarantined too."""
         make = partial(self._typed_for, self.space.pipeline, index)
+        # Each pass over a day that overfills the cache would only push out what the next one needs.
+        if _NUMBER_BYTES * self.read * len(self.revision.columns) > self.space.tables.most_bytes:
+            return make()
         return self.space.tables.get((self.fingerprint, index), make)
 
     def check(self, index: int) -> CheckedPart:
@@ -172,7 +180,7 @@ class CheckedDay:
         self, usual_rows: float | None = None, *, labels: bool = False
     ) -> tuple[Account, suite.Verdict]:
         """Where the rows went, and whether the day's features, or its `labels`, may be used."""
-        checked = list(overlapped(self.check, self.parts))
+        checked = list(each_part(self.space, self.check, self.parts))
         filtered = sum(part.filtered for part in self.revision.parts)
         filtered += sum(part.filtered for part in checked)
         quarantined = sum(part.quarantined for part in checked)
@@ -213,15 +221,14 @@ class CheckedDay:
         return typed_part(store, self.revision, index, pipeline, columns, **self._content)
 
     def _kept(self, index: int) -> pa.Table:
-        rows = self.typed(index)
-        filtered, rows = rows[FILTERED], rows.drop_columns([FILTERED])
-        return rows.filter(pc.invert(filtered)) if pc.any(filtered).as_py() else rows
+        return _unfiltered(self.typed(index))
 
     def _whole(self, columns: list[str]) -> Iterator[pa.Table]:
         return (self.accepted(index).select(columns) for index in self.parts)
 
     def _check(self, index: int) -> CheckedPart:
-        rows = self._kept(index)
+        rows = self.typed(index)
+        read, rows = len(rows), _unfiltered(rows)
         repeated = np.isin(rows[KEY], self._repeated) if len(self._repeated) else None
         with _ONE_CHECK_AT_A_TIME:
             reasons, findings = suite.check_rows(self._pipeline, rows, repeated)
@@ -231,7 +238,7 @@ class CheckedDay:
         if quarantined:
             rejected = rows.append_column(REASON, reasons).filter(reasons.is_valid())
             file = put_table(self.space.store, self.revision.day, rejected)
-        filtered = len(self.typed(index)) - len(rows)
+        filtered = read - len(rows)
         return CheckedPart(
             quarantine=file, quarantined=quarantined, filtered=filtered, findings=findings
         )

@@ -129,7 +129,7 @@ class Feed:
             parts[self.new_day] = [part for piece in pieces for part in piece.parts]
             self.footers[self.new_day] = sum(piece.footer for piece in pieces)
         if rest := [day for day in days if day not in parts]:
-            parts |= write_parts(self.space.store, self.batches(rest))
+            parts |= write_parts(self.space, self.batches(rest))
         read = (self.revision(day, parts.get(day, []), stamps.get(day, "")) for day in days)
         return {revision.day: revision for revision in read if self.has_arrived(revision)}
 
@@ -230,7 +230,7 @@ class Feed:
 
     def _read_piece(self, index: int) -> ReadPiece:
         batches = self.batches([self.new_day], self.pieces[index])
-        parts = write_parts(self.space.store, batches).get(self.new_day, ())
+        parts = write_parts(self.space, batches).get(self.new_day, ())
         return ReadPiece(parts=tuple(parts), footer=self.footers[self.new_day])
 
     def _piece_path(self, index: int) -> str:

@@ -16,7 +16,6 @@ from nbpipeline.config import ResolvedPipeline
 from nbpipeline.core.numeric.arrays import unique_keys
 from nbpipeline.core.numeric.folds import hash_folds
 from nbpipeline.core.numeric.hashing import row_keys
-from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Result
 from nbpipeline.core.summary import Summary, WeightedSample, summary_settings
 from nbpipeline.core.summary.groups import copied_rows
@@ -24,6 +23,7 @@ from nbpipeline.days import summaries
 from nbpipeline.days.checked import CheckedDay
 from nbpipeline.days.due_rows import DueRows
 from nbpipeline.days.joining import LabelJoin
+from nbpipeline.days.parts import each_part
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.errors import DataError
 from nbpipeline.scoring.extras import measured_columns
@@ -168,10 +168,11 @@ class LabelledDay:
             return day
         merged: list[Summary] = []
         class_rows: Counter[str] = Counter()
-        for folds, counts in overlapped(self._part, self.features.parts):
+        for folds, counts in each_part(self.space, self._part, self.features.parts):
             pairs = zip(merged, folds, strict=False)
             merged = [Summary.merge(pair) for pair in pairs] or folds
             class_rows.update(counts)
+            del folds, pairs
         findings = (*day.label_findings, *self._unlabelled(account.accepted, class_rows.total()))
         stored = dict(self._keep(merged, class_rows))
         return day.model_copy(update={**stored, "label_findings": findings})

@@ -149,7 +149,7 @@ def _revised(feed: Feed, stored: list[Revision]) -> Iterator[tuple[date, Revisio
         ]
         changed = _has_new_labels(then, now) if by_id else _has_other_counts(then, now)
         if not refused[1] and (changed or refused[0]):
-            parts = write_parts(space.store, ((old.day, cells) for cells in kept))
+            parts = write_parts(space, ((old.day, cells) for cells in kept))
             yield old.day, feed.revision(old.day, parts.get(old.day, []), stamps.get(old.day, ""))
 
 

@@ -1,9 +1,10 @@
 """Cutting a stream of cells into each day's Parquet parts, and reading the parts back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import accumulate
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -27,11 +28,16 @@ from nbpipeline.store.records import Part, Revision
 from nbpipeline.store.tables import get_table, put_table
 
 PART_ROWS = 250_000
+# The cells of all the parts that are worked on at once.
 PART_CELLS = 8_000_000
+# Each column costs each part some time, so a wider table has large parts and takes one at a time.
+OVERLAPPED_COLUMNS = 128
 # Past this, the fullest day is written early, so that a catch-up holds no window in memory.
 WAITING_BYTES = 256 << 20
 _MODULUS = 1 << 64
 
+A = TypeVar("A")
+B = TypeVar("B")
 DayCells = tuple[date, Cells]
 
 
@@ -61,9 +67,24 @@ def split_by_day(cells: Cells) -> Iterator[DayCells]:
         yield table[DAY][group[0]].as_py(), cells._replace(table=own)
 
 
-def write_parts(store: Store, batches: Iterable[DayCells]) -> dict[date, list[Part]]:
-    parts = defaultdict(list)
-    for day, part in overlapped(lambda cut: (cut[0], _write_part(store, *cut)), _cut(batches)):
+def each_part(space: Workspace, work: Callable[[A], B], parts: Iterable[A]) -> Iterator[B]:
+    """`map`, with as many parts at once as the pipeline's width allows."""
+    return map(work, parts) if _is_wide(space.pipeline) else overlapped(work, parts)
+
+
+def _is_wide(pipeline: ResolvedPipeline) -> bool:
+    return len(pipeline.features) + len(pipeline.classes) > OVERLAPPED_COLUMNS
+
+
+def _part_rows(pipeline: ResolvedPipeline, columns: int) -> int:
+    # A class's probabilities are held twice: by row, and as a column.
+    cells = PART_CELLS if _is_wide(pipeline) else PART_CELLS // 2
+    return min(PART_ROWS, cells // max(columns + 2 * len(pipeline.classes), 1))
+
+
+def write_parts(space: Workspace, batches: Iterable[DayCells]) -> dict[date, list[Part]]:
+    parts, cuts = defaultdict(list), _cut(batches, space.pipeline)
+    for day, part in each_part(space, lambda cut: (cut[0], _write_part(space.store, *cut)), cuts):
         parts[day].append(part)
     return dict(parts)
 
@@ -172,7 +193,7 @@ def without_stored_values(
     return pipeline, {loose(name) for name in changed if name in stored}
 
 
-def _cut(batches: Iterable[DayCells]) -> Iterator[DayCells]:
+def _cut(batches: Iterable[DayCells], pipeline: ResolvedPipeline) -> Iterator[DayCells]:
     """Each day's batches, joined or split to the size of a part."""
     waiting: dict[date, Cells] = {}
     waiting_bytes: dict[date, int] = defaultdict(int)
@@ -184,7 +205,7 @@ def _cut(batches: Iterable[DayCells]) -> Iterator[DayCells]:
             else:
                 yield day, earlier
         rows = cells.table
-        size = min(PART_ROWS, PART_CELLS // max(len(source_columns(rows)), 1))
+        size = _part_rows(pipeline, len(source_columns(rows)))
         while len(rows) >= size:
             yield day, cells._replace(table=rows.slice(0, size))
             rows = rows.slice(size)

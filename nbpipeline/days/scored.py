@@ -16,11 +16,11 @@ from nbpipeline.core.diagnostics.drift import DriftCounts, DriftReference
 from nbpipeline.core.diagnostics.estimation import QualityEstimator
 from nbpipeline.core.model import OddValueCounts, sum_odd_values
 from nbpipeline.core.numeric.arrays import Keys, Mask, unique_keys
-from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.core.results import Drift, Result
 from nbpipeline.days.checked import CheckedDay, lacking, lacking_extras
 from nbpipeline.days.history import DayHistory
 from nbpipeline.days.joining import LabelJoin
+from nbpipeline.days.parts import each_part
 from nbpipeline.days.workload import Workload, with_unpublished
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.scoring.scorer import REPETITIVE, Scorer
@@ -77,7 +77,7 @@ class ScoredDay:
         workload = Workload(self._scorer)
 
         def scored() -> Iterator[pa.Table]:
-            for table, measured in overlapped(self._part, self._rows.parts):
+            for table, measured in each_part(self.space, self._part, self._rows.parts):
                 measures.append(measured)
                 yield table
 

@@ -63,7 +63,7 @@ def widened(space: Workspace, stored: Revision, fresh: Revision) -> Revision:
             yield stored.day, cells._replace(table=table, spelling=spelling)
 
     derived = {name: text for name, text in (stored.derived or {}).items() if loose(name) in have}
-    parts = tuple(write_parts(space.store, batches()).get(stored.day, ()))
+    parts = tuple(write_parts(space, batches()).get(stored.day, ()))
     return stored.model_copy(
         update={"parts": parts, "derived": derived, "aliases": {}, "supersedes": False}
     )

@@ -27,19 +27,19 @@ def evaluate(
     daily capacity is spread over.
     """
     classes = tuple(class_rows)
-    probabilities, predicted = [], []
-    for model, sample in tests:
+    ends = np.cumsum([len(sample.table) for _, sample in tests])
+    probabilities, predicted = np.zeros((ends[-1], len(classes))), []
+    for (model, sample), part in zip(tests, np.split(probabilities, ends[:-1]), strict=True):
         places = np.array([classes.index(label) for label in model.classes])
         own = model.probabilities(sample.table)
-        probabilities.append(np.zeros((len(own), len(classes))))
-        probabilities[-1][:, places] = own
+        part[:, places] = own
         predicted.append(places[sample_predictions(model, own, sample, decision, days)])
     base_rates = np.array(list(class_rows.values()))
     return metrics.quality(
         classes,
         tests[0][0].positive,
         pa.concat_arrays([sample.labels for _, sample in tests]),
-        np.concatenate(probabilities),
+        probabilities,
         np.concatenate(predicted),
         base_rates / base_rates.sum(),
         np.concatenate([sample.weights for _, sample in tests]),

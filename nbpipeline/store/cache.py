@@ -11,7 +11,7 @@ class MemoryCache:
     """What was used longest ago is dropped first. Threads may share it."""
 
     def __init__(self, most_bytes: int, size_of: Callable[[Any], int]) -> None:
-        self._most_bytes, self._size_of = most_bytes, size_of
+        self.most_bytes, self._size_of = most_bytes, size_of
         self._held: dict[Hashable, tuple[Any, int]] = {}
         self._bytes, self._lock = 0, Lock()
 
@@ -26,6 +26,6 @@ class MemoryCache:
                 self._held[key] = made, self._size_of(made)
                 self._bytes += self._held[key][1]
             made = self._held[key][0]
-            while self._bytes > self._most_bytes:
+            while self._bytes > self.most_bytes:
                 self._bytes -= self._held.pop(next(iter(self._held)))[1]
         return cast(T, made)

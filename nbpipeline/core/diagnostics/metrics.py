@@ -97,14 +97,17 @@ def quality(
 
     target = None if positive is None else names.index(positive)
     judged = [target] if target is not None and len(classes) == 2 else range(len(classes))
-    rankings = {
-        code: _Ranking(probabilities[:, code], codes == code, weights)
-        for code in judged
-        if class_rows[code] > 0 and np.count_nonzero(class_rows) > 1
-    }
+    ranked = [code for code in judged if class_rows[code] > 0 and np.count_nonzero(class_rows) > 1]
+    commonest = sorted(ranked, key=lambda code: -class_rows[code]) if target is None else []
+    # Every class's ranking together would take several times the memory of the probabilities.
+    figures, rankings = [], {}
+    for code in ranked:
+        ranking = _Ranking(probabilities[:, code], codes == code, weights)
+        figures.append((ranking.auc, ranking.chance_error, ranking.average_precision))
+        if code == target or code in commonest[:CURVED_CLASSES]:
+            rankings[code] = ranking
     auc = auc_z = average_precision = predicted_rate = actual_rate = None
-    if rankings:
-        figures = [(r.auc, r.chance_error, r.average_precision) for r in rankings.values()]
+    if figures:
         aucs, errors, precisions = np.transpose(figures)
         auc, average_precision = float(aucs.mean()), float(precisions.mean())
         # A class of three rows says little about chance, so it must not drown the others.
@@ -112,7 +115,6 @@ def quality(
     if target is not None and len(codes):
         predicted_rate = _mean(probabilities[:, target], weights)
         actual_rate = class_weights[target] / class_weights.sum()
-    commonest = sorted(rankings, key=lambda code: -class_rows[code]) if target is None else []
     return Quality(
         rows=float(rows.sum()),
         classes=names,

@@ -29,7 +29,7 @@ Part = Literal["term", "column"]
 Outcome = TypeVar("Outcome")
 
 # Rows x terms x classes held at once by each thread.
-_BLOCK_CELLS = 1 << 23
+_BLOCK_CELLS = 1 << 22
 
 
 class Scores(NamedTuple):
@@ -84,7 +84,13 @@ class Model(Result):
 
     def probabilities(self, table: pa.Table) -> Floats:
         """Return the (rows, classes) probabilities."""
-        return np.concatenate(self._by_block(lambda rows, _: softmax(self._scores(rows)), table))
+        probabilities = np.empty((len(table), len(self.classes)))
+
+        def block(rows: EncodedRows, at: slice) -> None:
+            probabilities[at] = softmax(self._scores(rows))
+
+        self._by_block(block, table)
+        return probabilities
 
     def score(self, table: pa.Table, reasons: int = 3, predicted: Integers | None = None) -> Scores:
         """Score each row, give the reasons for its prediction, and count the odd values.

@@ -75,9 +75,9 @@ def top_reasons(
     """
     columns, signs = list(terms), np.where(flagged, 1.0, -1.0)
     topics, parts = topics_of(columns, wording), odds.contributions
-    sums = np.array([parts[each.members].sum(axis=0) for each in topics]).reshape(
-        len(topics), len(signs)
-    )
+    sums = np.empty((len(topics), len(signs)))
+    for topic, total in zip(topics, sums, strict=True):
+        parts[topic.members].sum(axis=0, out=total)
     ranked = np.full((min(most, len(topics)), len(signs)), -1)
     _rank(sums * signs, ranked, np.empty(_RANKED_AT_ONCE))
     found = ranked >= 0

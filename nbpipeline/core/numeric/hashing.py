@@ -13,6 +13,8 @@ _MISSING = np.float64("nan").view(np.uint64)
 _BYTE_MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 # Small enough that a block's keys stay in the processor's cache from column to column.
 _BLOCK_ROWS = 1 << 15
+# Hashing text takes ten times its size in memory.
+_BLOCK_BYTES = 1 << 20
 
 
 def row_keys(table: pa.Table) -> Keys:
@@ -71,7 +73,10 @@ def _string_words(strings: Any) -> Keys:
         return np.empty(0, np.uint64)
     _, offset_buffer, data = strings.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
-    padded = data.to_pybytes() + bytes(8)
+    if len(strings) > 1 and offsets[-1] - offsets[0] > _BLOCK_BYTES:
+        half = len(strings) // 2
+        return np.append(_string_words(strings[:half]), _string_words(strings[half:]))
+    padded, offsets = data[offsets[0] : offsets[-1]].to_pybytes() + bytes(8), offsets - offsets[0]
     word_at_byte = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
 
     lengths = np.diff(offsets)

@@ -22,6 +22,10 @@ from nbpipeline.core.numeric.parallel import kernel
 LARGEST = 1e100
 MOST_NEGATIVE_CODES, FEWEST_AMOUNTS = 5, 8
 
+BUCKETS, FEWEST_BUCKETS = 2048, 512
+# The most buckets x classes of an ordinary histogram.
+MOST_CELLS = 1 << 16
+
 _SIGN = np.uint64(1 << 63)
 
 
@@ -57,7 +61,8 @@ class Histogram:
         for counts, value in zip(apart, special, strict=True):
             counts += np.bincount(codes, weights * (found := values == value), classes)
             values, weights = read_only(np.where(found, np.nan, values)), weights * ~found
-        room, shift = min(2 * limit, len(values)) + 1, 0
+        most = _most_buckets(limit, classes)
+        room, shift = min(2 * most, len(values)) + 1, 0
         while True:
             slots = np.full(8 << room.bit_length(), -1, np.int32)
             keys, cells = np.empty(room, np.uint64), np.zeros((room + 1, classes, 4))
@@ -65,7 +70,7 @@ class Histogram:
             order = np.argsort(keys[:used])
             if used < room:
                 break
-            shift += _bits_to_drop(keys[order], limit)
+            shift += _bits_to_drop(keys[order], most)
         missing = cells[-1, :, 0]
         mass, anchors, sums, squares = np.moveaxis(cells[order], 2, 0)
         offsets = ratio(sums, mass)
@@ -79,7 +84,7 @@ class Histogram:
     def merge(cls, parts: Sequence[Self]) -> Self:
         limit, shift = parts[0].limit, max(part.shift for part in parts)
         keys = np.concatenate([part.keys >> np.uint64(shift - part.shift) for part in parts])
-        dropped = _bits_to_drop(np.sort(keys), limit)
+        dropped = _bits_to_drop(np.sort(keys), _most_buckets(limit, len(parts[0].missing)))
         keys, buckets = np.unique(keys >> np.uint64(dropped), return_inverse=True)
         weights, means, deviations = pooled = np.zeros((3, len(keys), len(parts[0].missing)))
         _pool(
@@ -173,6 +178,11 @@ class Histogram:
         buckets = keys[first:], weights[first:], means[first:], deviations[first:]
         special = tuple(keys[1:first].view(float).tolist())
         return cls(limit, shift, *buckets, weights[0], special, weights[1:first])
+
+
+def _most_buckets(limit: int, classes: int) -> int:
+    """It never rises with the classes, which a merge can only add to. A finer `limit` stands."""
+    return limit if limit > BUCKETS else min(limit, max(MOST_CELLS // classes, FEWEST_BUCKETS))
 
 
 def _value_of(keys: Keys) -> Floats:

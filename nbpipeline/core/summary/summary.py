@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -24,16 +25,15 @@ from nbpipeline.core.results import Result
 from nbpipeline.core.settings import Feature, Recipe
 from nbpipeline.core.summary import packing
 from nbpipeline.core.summary.cells import CellCounts
-from nbpipeline.core.summary.histogram import Histogram
+from nbpipeline.core.summary.histogram import BUCKETS, FEWEST_BUCKETS, Histogram
 from nbpipeline.core.summary.levels import LevelCounts
 from nbpipeline.core.summary.reservoir import Reservoir, WeightedSample
 from nbpipeline.core.text.counts import TextCounts
 from nbpipeline.core.text.plan import counting_plan
 from nbpipeline.errors import DataError
 
-BUCKETS = 2048
 # A wide table's columns share this many, or each batch's summary would outgrow the batch.
-ALL_BUCKETS, FEWEST_BUCKETS = 1 << 19, 512
+ALL_BUCKETS = 1 << 19
 # A closed window counts the rows on either side of an edge, so it needs the values themselves.
 WINDOW_BUCKETS = 32_768
 MOST_CLASSES = 1000
@@ -228,7 +228,7 @@ class Summary:
             large_sample=self.reservoir.large,
         )
         counts: list[Counts | CellCounts] = [*self.columns.values(), *self.joints.values()]
-        tables = [*self.reservoir.to_tables(), *(each.to_table() for each in counts)]
+        tables = chain(self.reservoir.to_tables(), (each.to_table() for each in counts))
         return packing.pack(header.model_dump_json(), tables)
 
     @classmethod

@@ -32,6 +32,8 @@ MIN_DOCUMENTS = 2
 RARE, COMMON = 10, 100
 RARITIES = 3
 DECIMALS = 4
+# A rate is at least one over the rows, so a product of this many cannot underflow.
+_MOST_FACTORS = 16
 
 
 class _Statistics(NamedTuple):
@@ -129,20 +131,24 @@ def _held_out_presence(statistics: _Statistics, written: Mask, removed: Floats) 
 
 
 def _log_rate(amount: Any, rows: Any, everyone: Any, all_rows: Any) -> Any:
-    """log of the share of a class's rows that hold a token, for numbers or arrays.
+    return np.log(_rate(amount, rows, everyone, all_rows))
+
+
+def _rate(amount: Any, rows: Any, everyone: Any, all_rows: Any) -> Any:
+    """The share of a class's rows that hold a token, for numbers or arrays.
 
     One average row is added to the class, which steadies small classes. Then one row in all is
     added to the share, so that a rare token says little and says it of no class in particular.
     """
     one_row = 1 / np.maximum(all_rows, 1.0)
-    return np.log((amount + everyone * one_row) / (rows + 1) + one_row)
+    return (amount + everyone * one_row) / (rows + 1) + one_row
 
 
 def _rarity(documents: Any) -> Any:
     return 1 * (documents > RARE) + 1 * (documents > COMMON)
 
 
-_compiled_log_rate, _compiled_rarity = kernel(_log_rate), kernel(_rarity)
+_compiled_rate, _compiled_rarity = kernel(_rate), kernel(_rarity)
 
 
 @kernel
@@ -158,6 +164,8 @@ def _leave_out(
 ) -> None:
     """Add up each row's tokens, with the row itself taken out of every count."""
     amounts, documents, first_components, written, _ = statistics
+    # A logarithm costs as much as all the rest, so it is taken of a product of several rates.
+    products, factors = np.ones(into.shape[1:]), np.zeros(into.shape[1], np.int64)
     for row in range(len(removed)):
         class_rows = np.maximum(written - removed[row], 0.0)
         all_rows, left = class_rows.sum(), np.empty(len(written))
@@ -170,6 +178,19 @@ def _leave_out(
                 left[label] = max(amounts[token, label] - removed[row, label], 0.0)
                 everyone += left[label]
             for label in range(len(written)):
-                rate = _compiled_log_rate(left[label], class_rows[label], everyone, all_rows)
-                into[row, component, label] += rate
+                rate = _compiled_rate(left[label], class_rows[label], everyone, all_rows)
+                products[component, label] *= rate
                 into[row, -2, label] += margins[folds[row], token, label]
+            factors[component] += 1
+            if factors[component] % _MOST_FACTORS == 0:
+                _add_logarithms(products[component], into[row, component])
+        for component in range(len(products)):
+            _add_logarithms(products[component], into[row, component])
+            factors[component] = 0
+
+
+@kernel
+def _add_logarithms(products: Floats, sums: Floats) -> None:
+    for label in range(len(products)):
+        sums[label] += np.log(products[label])
+        products[label] = 1.0

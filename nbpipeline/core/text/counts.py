@@ -19,7 +19,7 @@ from nbpipeline.core.text.vocabulary import token_keys
 from nbpipeline.errors import DataError
 
 # These bound the memory in use, whatever the number of rows or parts.
-_BATCHES_AT_ONCE = 16
+_BATCHES_AT_ONCE = 4
 _CAPACITIES_AT_ONCE = 4
 
 

@@ -48,3 +48,9 @@ def test_consecutive_ids_are_spread_evenly(kind):
     assert len(np.unique(found)) == len(found)
     for part in (found % 100, found >> 57):
         assert stats.chisquare(np.bincount(part.astype(int))).pvalue > 0.001
+
+
+def test_long_text_has_the_same_keys_in_blocks(monkeypatch):
+    expected = keys(pa.array(WORDS)).tolist()
+    monkeypatch.setattr("nbpipeline.core.numeric.hashing._BLOCK_BYTES", 9)
+    assert keys(pa.array(WORDS)).tolist() == expected

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 from nbpipeline.core.learners.fitting import choose_transforms, train
-from nbpipeline.core.summary import Summary, levels, reservoir, summary_settings
+from nbpipeline.core.summary import Summary, levels, packing, reservoir, summary_settings
 from nbpipeline.core.summary.balancing import balance
 from nbpipeline.core.summary.summary import BUCKETS
 from nbpipeline.core.transforms import Transform
@@ -228,3 +228,21 @@ def test_a_balanced_summary_is_not_merged():
     summary = summary_of(frame, y)
     with pytest.raises(DataError, match="balanced"):
         Summary.merge([summary, balance(summary, recipe_of(frame))])
+
+
+def test_many_classes_share_the_buckets_however_they_are_merged():
+    random = np.random.default_rng(0)
+    frame, y = pd.DataFrame({"x": random.normal(size=8000)}), random.integers(130, size=8000)
+    recipe = recipe_of(frame)
+    # The parts are sorted by class, so each has few classes and finer buckets.
+    whole, merged = summary_of(frame, y, recipe), merged_at_random(frame, y, recipe, seed=1)
+    assert 256 < len(whole.histogram("x").keys) <= 512
+    np.testing.assert_array_equal(merged.histogram("x").keys, whole.histogram("x").keys)
+    np.testing.assert_array_equal(merged.histogram("x").weights, whole.histogram("x").weights)
+
+
+def test_packed_tables_may_span_rows(monkeypatch):
+    monkeypatch.setattr(packing, "ROW_BYTES", 100)
+    tables = [pa.table({"x": np.arange(99.0)}), pa.table({}), pa.table({"word": ["a", None] * 70})]
+    header, unpacked = packing.unpack(packing.pack("header", tables))
+    assert (header, list(unpacked)) == (b"header", tables)
