@@ -1,13 +1,12 @@
 """The events of a look-back, from which each batch of rows takes those of its own keys.
 
-A short look-back is simply read for each batch. For a long one, that would cost batches x events,
-so it is read once, split by key into partitions that fit in memory, and sorted into a temporary
-file. A batch then finds its keys there by binary search.
+They are read and sorted once, since doing so for each batch would cost batches x events. A long
+look-back is split by key into partitions that fit in memory, which wait in a temporary file.
 """
 
 import mmap
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from threading import Lock
 from typing import IO
 
@@ -15,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from nbpipeline.config.history import Aggregate
-from nbpipeline.core.numeric.arrays import Integers, Keys, unique_keys, whole
-from nbpipeline.scoring.history import GROUP, INSTANT, EventIndex
+from nbpipeline.core.numeric.arrays import Integers, Keys
+from nbpipeline.scoring.history import GROUP, INSTANT, EventIndex, by_key_and_time
 from nbpipeline.sources import aggregates
 from nbpipeline.store import Store
 
@@ -29,7 +28,7 @@ class KeyedEvents:
 
     def __init__(self, store: Store, read: Callable[[], Iterator[pa.Table]], size: int) -> None:
         self._store, self._read, self._partitions = store, read, size // EVENTS_AT_ONCE + 1
-        self._sorted: _TemporaryTables | None = None
+        self._sorted: Callable[[int], list[pa.Table]] | None = None
         self._lock = Lock()
 
     def aggregated(
@@ -37,13 +36,13 @@ class KeyedEvents:
     ) -> dict[str, pa.Array]:
         """Each aggregate over each row's span of time, among the events of the row's key."""
         places, parts = self._by_partition(hashes.fill_null(0).to_numpy()), []
-        definitions = [one for one, _, _ in spans.values()]
+        with self._lock:
+            self._sorted = self._sorted or self._sort()
         for partition, rows in enumerate(places):
             if not len(rows):
                 continue
-            own = hashes.take(rows)
-            tables = self._events(partition, own) or [_no_events(definitions)]
-            index = EventIndex(pa.concat_tables(tables, promote_options="permissive"), own)
+            (events,) = self._sorted(partition) or [_no_events(one for one, *_ in spans.values())]
+            index = EventIndex(events, hashes.take(rows))
             distinct = {id(start): (start, end) for _, start, end in spans.values()}
             ranges = {at: index.ranges(a[rows], b[rows]) for at, (a, b) in distinct.items()}
             asked = {key: (one, ranges[id(start)]) for key, (one, start, _) in spans.items()}
@@ -52,15 +51,6 @@ class KeyedEvents:
         table = table.take(np.argsort(np.concatenate(places)))
         return {key: table[key].combine_chunks() for key in spans}
 
-    def _events(self, partition: int, hashes: pa.Array) -> list[pa.Table]:
-        """At least the events of these keys, with each key's in the order in which they came."""
-        if self._partitions == 1:
-            return list(self._read())
-        with self._lock:
-            self._sorted = self._sorted or self._sort()
-        keys = unique_keys(hashes.drop_null().to_numpy())
-        return [_of_keys(events, keys) for events in self._sorted.read(partition)]
-
     def _by_partition(self, hashes: Keys) -> list[Integers]:
         # Small integers are sorted by counting.
         kind = np.min_scalar_type(self._partitions)
@@ -68,7 +58,11 @@ class KeyedEvents:
         ends = np.cumsum(np.bincount(numbers, minlength=self._partitions))
         return np.split(np.argsort(numbers, kind="stable"), ends[:-1])
 
-    def _sort(self) -> "_TemporaryTables":
+    def _sort(self) -> Callable[[int], list[pa.Table]]:
+        """Return what gives a partition's sorted events: one table, or none."""
+        if self._partitions == 1:
+            held = _sorted(list(map(_counted, self._read())))
+            return lambda _: held
         with self._store.scratch() as scratch:
             pieces, partitions = (
                 _TemporaryTables(tempfile.TemporaryFile(dir=scratch.parent))  # noqa: SIM115
@@ -78,10 +72,9 @@ class KeyedEvents:
                 for number, rows in enumerate(self._by_partition(events[GROUP].to_numpy())):
                     pieces.add(number, events.take(rows))
             for number in range(self._partitions):
-                if tables := pieces.read(number):
-                    events = pa.concat_tables(tables, promote_options="permissive")
-                    partitions.add(number, events.combine_chunks().sort_by(GROUP))
-        return partitions
+                for events in _sorted(pieces.read(number)):
+                    partitions.add(number, events)
+        return partitions.read
 
 
 class _TemporaryTables:
@@ -118,16 +111,11 @@ def _counted(events: pa.Table) -> pa.Table:
     return pa.table(columns, events.column_names)
 
 
-def _of_keys(events: pa.Table, keys: Keys) -> pa.Table:
-    """The events, sorted by key, that have one of the distinct `keys`."""
-    groups = whole(events[GROUP]).to_numpy()
-    firsts = np.searchsorted(groups, keys)
-    counts = np.searchsorted(groups, keys, "right") - firsts
-    skipped = firsts - (np.cumsum(counts) - counts)
-    return events.take(np.arange(counts.sum()) + np.repeat(skipped, counts))
+def _sorted(tables: list[pa.Table]) -> list[pa.Table]:
+    return tables and [by_key_and_time(pa.concat_tables(tables, promote_options="permissive"))]
 
 
-def _no_events(definitions: Sequence[Aggregate]) -> pa.Table:
+def _no_events(definitions: Iterable[Aggregate]) -> pa.Table:
     names = (name for one in definitions for name in aggregates.columns_in(one.value, "value"))
     columns = {name.lower(): pa.nulls(0) for name in names}
     return pa.table(

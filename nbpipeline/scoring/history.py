@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.history import Aggregate
-from nbpipeline.core.numeric.arrays import Integers
+from nbpipeline.core.numeric.arrays import Integers, whole
 from nbpipeline.core.numeric.hashing import row_keys
 from nbpipeline.core.numeric.ranges import first_not_below
 from nbpipeline.schema.cells import as_category, plain_digits, without
@@ -49,7 +49,14 @@ def plain_keys(keys: pa.Array) -> pa.Array:
 
 def group_hashes(rows: Rows, scope: Scope, by: Sequence[str]) -> pa.Array:
     """A hash of each row's keys. It is null where one of them is missing."""
-    keys = [plain_keys(key_values(rows, scope, name)) for name in by]
+
+    def plain(name: str) -> pa.Array:
+        # Whole numbers have only one spelling.
+        numbered = pa.types.is_integer(rows.cells(scope.column(name, "a key in by")).type)
+        keys = key_values(rows, scope, name)
+        return keys if numbered else plain_keys(keys)
+
+    keys = list(map(plain, by))
     missing = np.logical_or.reduce([np.asarray(key.cast(pa.string()).is_null()) for key in keys])
     return pa.array(row_keys(pa.table(keys, list(map(str, range(len(keys)))))), mask=missing)
 
@@ -73,25 +80,33 @@ def scope_of(columns: Iterable[str], pipeline: ResolvedPipeline, table: str) -> 
     return Scope(Names(list(columns), table), pipeline.derive)
 
 
+def by_key_and_time(events: pa.Table) -> pa.Table:
+    """Sort events that all have a `GROUP` and an `INSTANT`. Simultaneous ones keep their order."""
+    keys = whole(events[GROUP]).dictionary_encode()
+    ranks = np.argsort(np.argsort(keys.dictionary.to_numpy())).take(keys.indices.to_numpy())
+    in_time = np.argsort(events[INSTANT].to_numpy(), kind="stable")
+    # An event's key and its rank in time are sorted as one number.
+    stride = len(events) + 1
+    places = np.sort(ranks[in_time] * stride + np.arange(len(events)))
+    return events.take(in_time[places % stride]).combine_chunks()
+
+
 class EventIndex:
-    """The events of some rows' keys, sorted by key and then by time."""
+    """The events of some rows' keys."""
 
     def __init__(self, events: pa.Table, groups: pa.Array) -> None:
-        """`events` have a `GROUP` and an `INSTANT`. `groups` are those of the rows."""
-        keys = groups.dictionary_encode()
+        """`events` are sorted `by_key_and_time`. `groups` are those of the rows."""
         self._has_key = np.asarray(groups.is_valid())
-        row_codes = keys.indices.fill_null(0).to_numpy()
-        codes = pc.index_in(events[GROUP], keys.dictionary).fill_null(-1).to_numpy()
-        wanted, instants = np.flatnonzero(codes >= 0), events[INSTANT].to_numpy()
-        in_time = wanted[np.argsort(instants[wanted], kind="stable")]
-        # An event's key and its rank in time are sorted as one number.
-        stride = np.int64(len(in_time) + 1)
-        order = in_time[np.sort(codes[in_time] * stride + np.arange(len(in_time))) % stride]
-        self._events, self._instants = events.drop_columns([GROUP]).take(order), instants[order]
-        counts = np.bincount(codes[wanted], minlength=len(keys.dictionary) + 1)
+        keys, codes = np.unique(groups.fill_null(0).to_numpy(), return_inverse=True)
+        ordered = events[GROUP].to_numpy()
+        firsts = np.searchsorted(ordered, keys)
+        counts = np.searchsorted(ordered, keys, "right") - firsts
+        ends = np.cumsum(counts)
+        wanted = np.arange(counts.sum()) + np.repeat(firsts - (ends - counts), counts)
+        self._events = events.drop_columns([GROUP]).take(wanted)
+        self._instants = self._events[INSTANT].to_numpy()
         # Each row's range of all its key's events.
-        self._end = np.cumsum(counts)[row_codes]
-        self._first = self._end - counts[row_codes]
+        self._first, self._end = (ends - counts)[codes], ends[codes]
 
     def ranges(self, start: Integers, end: Integers) -> Ranges:
         """For each row, the events of its key from `start` up to, and not including, `end`."""

@@ -18,7 +18,7 @@ def batch(seed, rows=200):
 
 
 @pytest.mark.parametrize("value", ["last(amount)", "sum(amount)", "count(DISTINCT shop)"])
-def test_a_long_look_back_is_read_once_and_gives_what_a_short_one_would(
+def test_a_look_back_is_read_once_and_gives_the_same_from_disk_as_from_memory(
     tmp_path, monkeypatch, value
 ):
     reads = []
@@ -34,9 +34,8 @@ def test_a_long_look_back_is_read_once_and_gives_what_a_short_one_would(
         return [events.aggregated(each, spans, "UTC")["x"].to_pylist() for each in keys]
 
     in_memory = answers()
-    reads.clear()
     monkeypatch.setattr(keyed_events, "EVENTS_AT_ONCE", 100)
 
     assert answers() == in_memory
-    assert len(reads) == 1
+    assert len(reads) == 2
     assert not list((tmp_path / "tmp").iterdir())
