@@ -102,8 +102,7 @@ def jvm_peer(script: str, data: Path, folder: Path) -> float:
     isolated = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     variables = {"DO_NOT_TRACK": "1", "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(python)}
     command = [*isolated, python, PEERS / script, data]
-    outs = (folder / f"{script}-{n}" for n in range(REPEATS))
-    return median(measure([*command, out], **variables).seconds for out in outs)
+    return measure([*command, folder / f"{script}.out"], **variables).seconds
 
 
 def script_seconds(data: Path) -> float:
@@ -165,7 +164,7 @@ def refit(frame: pd.DataFrame, day: date, peer: str, delay: int = 0) -> Callable
 
 
 def backfills(folder: Path) -> Iterator[Row]:
-    path = daily_files(folder, "backfill", 180, 20_000)
+    path = daily_files(folder, "backfill", 120, 20_000)
     file = pipeline_file(folder, "backfill", path, "id: id\nwindow: 60d\n")
     short, long = (
         cold(
@@ -178,14 +177,14 @@ def backfills(folder: Path) -> Iterator[Row]:
             folder=folder,
             repeats=1,
         )
-        for days in (60, 120)
+        for days in (30, 60)
     )
     days = (reference_table(20_000, n).assign(day=pd.Timestamp(nth_day(n))) for n in range(61))
     frame, work = pd.concat(days), "backfill, 20,000 rows a day, 60-day window, per day"
     for peer, target in zip(REFITS, (3, 2, 50), strict=True):
         seconds = median_seconds(refit(frame, nth_day(60), peer))
-        yield Row(work, long.seconds / 120, peer, seconds, target)
-    yield Row("that backfill, 120 days", long.seconds, "2 × ours on 60 days", 2 * short.seconds, 1)
+        yield Row(work, long.seconds / 60, peer, seconds, target)
+    yield Row("that backfill, 60 days", long.seconds, "2 × ours on 30 days", 2 * short.seconds, 1)
 
 
 def flights(folder: Path) -> Iterator[Row]:

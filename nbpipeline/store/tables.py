@@ -13,6 +13,9 @@ from nbpipeline.store.history import scores_path
 from nbpipeline.store.records import Publication
 from nbpipeline.store.store import Store
 
+# Zstandard saves a quarter of the space, but LZ4 is quicker, which matters on a large day.
+_QUICK_FROM_ROWS = 100_000
+
 
 def _options(schema: pa.Schema, repetitive: Sequence[str] = ()) -> dict[str, Any]:
     # Trying a dictionary on floats and ids costs more than all the rest of the write.
@@ -22,7 +25,8 @@ def _options(schema: pa.Schema, repetitive: Sequence[str] = ()) -> dict[str, Any
 
 def put_table(store: Store, day: date, table: pa.Table) -> str:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="lz4", **_options(table.schema))
+    codec = "lz4" if len(table) >= _QUICK_FROM_ROWS else "zstd"
+    pq.write_table(table, sink, compression=codec, **_options(table.schema))
     return store.put(day, sink.getvalue().to_pybytes())
 
 

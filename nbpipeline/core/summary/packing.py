@@ -15,7 +15,7 @@ def pack(header: str, tables: Iterable[pa.Table]) -> bytes:
     """The tables as Arrow streams, end to end, which are read back without decoding values."""
     schema = pa.schema({"arrow_stream": pa.large_binary()}, metadata={"header": header})
     sink = io.BytesIO()
-    options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
     with pq.ParquetWriter(sink, schema, **options) as writer:
         rows = _RowWriter(writer)
         for table in tables:
