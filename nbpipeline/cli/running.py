@@ -39,7 +39,7 @@ def run(
 
     pipeline, store = opened(file)
     day = day or newest_day(pipeline, store)
-    current = start(pipeline, day, now=now(), overwrite=overwrite)
+    current = start(pipeline, day, now=now(), overwrite=overwrite, keeps_intermediates=False)
     replay = "" if current.request.live else " (a replay, since a newer day has had its live run)"
     say(f"{pipeline.name}, {day}{replay}", "bold")
     if pipeline.dated and history.publication(store, day):
@@ -50,6 +50,8 @@ def run(
         if begun:
             show_stage(current.record, begun[-1])
         begun.append(stage)
+        if stage == "score":
+            current.store.summaries.clear()
         release_free_memory()
         spinner.update(stage)
 

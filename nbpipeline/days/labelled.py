@@ -169,10 +169,11 @@ class LabelledDay:
         merged: list[Summary] = []
         class_rows: Counter[str] = Counter()
         for folds, counts in each_part(self.space, self._part, self.features.parts):
-            pairs = zip(merged, folds, strict=False)
-            merged = [Summary.merge(pair) for pair in pairs] or folds
+            # One fold at a time, so that each pair is freed before the next is merged.
+            for at in range(len(merged)):
+                merged[at] = Summary.merge([merged[at], folds.pop(0)])
+            merged = merged or folds
             class_rows.update(counts)
-            del folds, pairs
         findings = (*day.label_findings, *self._unlabelled(account.accepted, class_rows.total()))
         stored = dict(self._keep(merged, class_rows))
         return day.model_copy(update={**stored, "label_findings": findings})
@@ -212,7 +213,9 @@ class LabelledDay:
             return [Summary.from_parquet(store.get(f)) for f in done.summaries], done.class_rows
         rows = self.table(index)
         counts = pc.value_counts(rows[LABEL]).to_pylist()
-        folds = [self.summary_of(fold) for fold in self._folds(rows)]
+        tables = self._folds(rows)
+        del rows
+        folds = [self.summary_of(tables.pop(0)) for _ in range(len(tables))]
         return folds, {count["values"]: count["counts"] for count in counts}
 
     def _keep_part(self, index: int) -> None:

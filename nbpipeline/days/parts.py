@@ -14,6 +14,7 @@ from nbpipeline.config import ResolvedPipeline
 from nbpipeline.config.resolved import mentions
 from nbpipeline.core.numeric.arrays import Keys
 from nbpipeline.core.numeric.hashing import row_keys
+from nbpipeline.core.numeric.memory import release_free_memory
 from nbpipeline.core.numeric.overlap import overlapped
 from nbpipeline.days.workspace import Workspace
 from nbpipeline.schema.cells import as_text, decoded, is_text
@@ -29,7 +30,7 @@ from nbpipeline.store.tables import get_table, put_table
 
 PART_ROWS = 250_000
 # The cells of all the parts that are worked on at once.
-PART_CELLS = 8_000_000
+PART_CELLS = 7_000_000
 # Each column costs each part some time, so a wider table has large parts and takes one at a time.
 OVERLAPPED_COLUMNS = 128
 # Past this, the fullest day is written early, so that a catch-up holds no window in memory.
@@ -69,7 +70,11 @@ def split_by_day(cells: Cells) -> Iterator[DayCells]:
 
 def each_part(space: Workspace, work: Callable[[A], B], parts: Iterable[A]) -> Iterator[B]:
     """`map`, with as many parts at once as the pipeline's width allows."""
-    return map(work, parts) if _is_wide(space.pipeline) else overlapped(work, parts)
+    if _is_wide(space.pipeline):
+        yield from map(work, parts)
+        release_free_memory()
+    else:
+        yield from overlapped(work, parts)
 
 
 def _is_wide(pipeline: ResolvedPipeline) -> bool:

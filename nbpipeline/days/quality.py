@@ -1,6 +1,6 @@
 """How a day's published scores did, now that its labels are known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -47,10 +47,14 @@ def held_out_quality(
     space: Workspace,
     ingested: Ingested,
     days: Sequence[TrainingDay],
-    tests: Sequence[tuple[Model, WeightedSample]],
+    probe: Model,
+    tests: Iterable[tuple[Model, WeightedSample]],
     class_rows: Mapping[str, float],
 ) -> Quality:
-    """A candidate's quality on `tests`, whose samples come from the summaries of these days."""
+    """A candidate's quality on `tests`, whose samples come from the summaries of these days.
+
+    `probe` is the first test's model.
+    """
     pipeline, decision = space.pipeline, space.pipeline.decision
     span = len(days) if pipeline.dated else 1 / FOLDS
     if not decision.cost_expressions:
@@ -58,7 +62,7 @@ def held_out_quality(
     # Only the predictions depend on the costs, for which the stored rows must be read.
     quality = evaluate(tests, class_rows, Decision(), span)
     (sample,) = held_out_samples(space, ingested, days, [pipeline])
-    costed = evaluate([(tests[0][0], sample)], class_rows, decision, span)
+    costed = evaluate([(probe, sample)], class_rows, decision, span)
     if costed.classes != quality.classes or not all(costed.class_rows):
         return costed
     scale = np.divide(quality.class_rows, costed.class_rows)[:, None]

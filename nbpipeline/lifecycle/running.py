@@ -54,6 +54,7 @@ def start(
     restate: bool = False,
     attempt: str = "",
     store: Store | None = None,
+    keeps_intermediates: bool = True,
 ) -> "Run":
     """A run of `day`. It is live unless it is a backfill or a newer day has had its live run."""
     if day > (latest := pipeline.calendar.last_runnable(now)):
@@ -66,7 +67,7 @@ def start(
         live = bool(begun and begun.fitted and not begun.failure)
     mode: Mode = "live" if live else "backfill"
     request = RunRequest(day, mode, now, overwrite=overwrite, restate=restate, attempt=attempt)
-    return Run(pipeline, store, request)
+    return Run(pipeline, store, replace(request, keeps_intermediates=keeps_intermediates))
 
 
 class Run:

@@ -1,6 +1,6 @@
 """How good a model is on labelled rows that it did not learn from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from nbpipeline.scoring.extras import row_costs
 
 
 def evaluate(
-    tests: Sequence[tuple[Model, WeightedSample]],
+    tests: Iterable[tuple[Model, WeightedSample]],
     class_rows: Mapping[str, float],
     decision: Decision,
     days: float,
@@ -27,23 +27,28 @@ def evaluate(
     daily capacity is spread over.
     """
     classes = tuple(class_rows)
-    ends = np.cumsum([len(sample.table) for _, sample in tests])
-    probabilities, predicted = np.zeros((ends[-1], len(classes))), []
-    for (model, sample), part in zip(tests, np.split(probabilities, ends[:-1]), strict=True):
+    probabilities, predicted, samples = [], [], []
+    for model, sample in tests:
         places = np.array([classes.index(label) for label in model.classes])
-        own = model.probabilities(sample.table)
-        part[:, places] = own
+        own, positive = model.probabilities(sample.table), model.positive
         predicted.append(places[sample_predictions(model, own, sample, decision, days)])
+        if model.classes != classes:
+            own, known = np.zeros((len(own), len(classes))), own
+            own[:, places] = known
+        probabilities.append(own)
+        samples.append(sample)
+        # The next model may be trained only now, and a model of text is large.
+        del model
     base_rates = np.array(list(class_rows.values()))
     return metrics.quality(
         classes,
-        tests[0][0].positive,
-        pa.concat_arrays([sample.labels for _, sample in tests]),
-        probabilities,
+        positive,
+        pa.concat_arrays([sample.labels for sample in samples]),
+        np.concatenate(probabilities) if len(samples) > 1 else probabilities[0],
         np.concatenate(predicted),
         base_rates / base_rates.sum(),
-        np.concatenate([sample.weights for _, sample in tests]),
-        np.concatenate([sample.rows for _, sample in tests]),
+        np.concatenate([sample.weights for sample in samples]),
+        np.concatenate([sample.rows for sample in samples]),
     )
 
 

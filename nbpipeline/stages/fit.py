@@ -1,6 +1,8 @@
 """Stage 5: fit a candidate and test it on held-out rows. Whether it goes live is the gate's job."""
 
+from collections.abc import Iterator
 from datetime import date
+from itertools import chain
 from statistics import NormalDist
 
 import nbpipeline
@@ -75,7 +77,7 @@ def _train(
         earlier = usable[: -len(held_out)]
         known = weighted_days(store, earlier, transformed.half_life)
         twin = fitting.train(known, pipeline.recipe)
-        tests = [(twin, merged_days(store, held_out).sample)]
+        tests = iter([(twin, merged_days(store, held_out).sample)])
         if _contradicts(pipeline, model, twin, merged(store, earlier[-1].summaries).sample):
             model, summary, learnt_days = twin, known, learnt_days[: len(earlier)]
         elif lasting := transformed.persistence:
@@ -87,8 +89,10 @@ def _train(
         held_out, recent, known = list(days), [], summary
         tests = _fold_tests(space, days[0].summaries)
     reference = DriftReference.of(summary, model, [merged(store, one.summaries) for one in recent])
-    quality = held_out_quality(space, ingested, held_out, tests, known.class_rows)
-    has_twin = model is not tests[0][0]
+    probe, sample = next(tests)
+    tests = chain([(probe, sample)], tests)
+    quality = held_out_quality(space, ingested, held_out, probe, tests, known.class_rows)
+    has_twin = model is not probe
 
     def put(data: bytes) -> str:
         return store.put(day, data, "json")
@@ -105,7 +109,7 @@ def _train(
         held_out_days=transformed.held_out_days,
         class_rows=summary.class_rows,
         model=models.put(store, day, model),
-        probe=models.put(store, day, tests[0][0]) if has_twin else None,
+        probe=models.put(store, day, probe) if has_twin else None,
         half_life=transformed.half_life,
         persistence=transformed.persistence if has_twin else None,
         drift_reference=put(reference.to_json()),
@@ -139,18 +143,19 @@ def _contradicts(
     )
 
 
-def _fold_tests(space: Workspace, files: tuple[str, ...]) -> list[tuple[Model, WeightedSample]]:
+def _fold_tests(space: Workspace, files: tuple[str, ...]) -> Iterator[tuple[Model, WeightedSample]]:
     """For each tested fold of a snapshot, a model of the other folds."""
     pipeline, folds = space.pipeline, [merged(space.store, [file]) for file in files]
-    tests = []
+    tested = False
     for index in range(FOLDS if len(folds) == FOLDS else 1):
         rest = Summary.merge(folds[:index] + folds[index + 1 :])
         trainable = len(rest.class_rows) > 1 and pipeline.positive in (None, *rest.class_rows)
         if trainable and folds[index].class_rows:
-            tests.append((fitting.train(rest, pipeline.recipe), folds[index].sample))
-    if not tests:
+            tested = True
+            yield fitting.train(rest, pipeline.recipe), folds[index].sample
+        del rest
+    if not tested:
         raise DataError("There are too few labelled rows to test a model on. Label more rows.")
-    return tests
 
 
 def _objection(pipeline: ResolvedPipeline, quality: Quality) -> str | None:

@@ -15,6 +15,10 @@ class MemoryCache:
         self._held: dict[Hashable, tuple[Any, int]] = {}
         self._bytes, self._lock = 0, Lock()
 
+    def clear(self) -> None:
+        with self._lock:
+            self._held, self._bytes = {}, 0
+
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
             if found := self._held.pop(key, None):

@@ -31,14 +31,14 @@ def dependence(sample: WeightedSample, recipe: Recipe, most: int = 20) -> tuple[
     kinds = {name: f.type for name, f in recipe.features.items() if f.type != "text"}
     names, labels = list(kinds), sorted(pc.unique(sample.labels).to_pylist())
     found: list[Dependence] = []
-    features = sample.table.select(names)
     for label in labels if len(names) > 1 else ():
         rows = np.flatnonzero(np.asarray(pc.equal(sample.labels, label)) & (sample.weights > 0))
         if len(rows) < FEWEST_ROWS:
             continue
         rows = rows[chosen_rows(len(rows), max(MOST_ROWS // len(labels), 300))]
-        table = features.take(rows)
-        codes = np.array([_codes(table[name], kind) for name, kind in kinds.items()])
+        codes = np.array(
+            [_codes(sample.table[name].take(rows), kind) for name, kind in kinds.items()]
+        )
         kept = _promising(codes)
         found += _pairs([names[i] for i in kept], codes[kept], sample.weights[rows], label, most)
     return tuple(sorted(found, key=lambda pair: -pair.cramers_v)[:most])
@@ -52,7 +52,7 @@ def _codes(column: pa.ChunkedArray, kind: Kind) -> Integers:
     else:
         _, levels = encoded(column.cast(pa.string()))
         codes = np.argsort(np.argsort(-np.bincount(levels), kind="stable")).clip(max=LEVELS)[levels]
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+    return (np.cumsum(np.bincount(codes) > 0, dtype=np.int16) - 1)[codes]
 
 
 def _promising(codes: Integers) -> Integers:

@@ -143,7 +143,8 @@ class _ProfileSample:
     def of_table(self, term: AnyTerm) -> TermProfile:
         # Classes run along the first axis here, so that each operation works on long rows.
         evidence = term.log_likelihoods(self.rows).T.copy()
-        evidence = (evidence - evidence.max(axis=0)).clip(-_LARGEST_EVIDENCE)
+        evidence -= evidence.max(axis=0)
+        evidence.clip(-_LARGEST_EVIDENCE, out=evidence)
         most = self.limits.bins[min(len(term.grid), 3) - 1]
         signal = evidence[self.subjects[0]] - evidence.mean(axis=0)
         places, bins = zip(*(self._binned(axis, signal, most) for axis in term.grid), strict=True)

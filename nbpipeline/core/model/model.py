@@ -16,9 +16,10 @@ from nbpipeline.core.model.reasons import column_phrases, top_reasons
 from nbpipeline.core.model.scorecard import Scorecard
 from nbpipeline.core.model.terms import CurveTerm, TableTerm, WordsTerm
 from nbpipeline.core.model.terms.axes import EncodedRows, OddValue
-from nbpipeline.core.model.terms.base import Stored, Term, contrast
+from nbpipeline.core.model.terms.base import Term, contrast
 from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.numeric.parallel import BLOCK_ROWS, map_rows
+from nbpipeline.core.numeric.stored import Stored
 from nbpipeline.core.results import Result, TermInfo
 from nbpipeline.core.settings import Decision, Wording
 from nbpipeline.errors import ConfigError

@@ -71,7 +71,7 @@ class TextComponents:
             written=with_text.tolist(),
             blank=without.tolist() if blank.any() else None,
             tokens=self._counts.tokens.filter(telling).to_pylist(),
-            weights=weights[telling].T.tolist(),
+            weights=weights[telling].T,
         )
 
 

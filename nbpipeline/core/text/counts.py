@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +63,12 @@ class TextCounts:
     tokens: pa.StringArray
     keys: Keys
     documents: NDArray[np.int64]
-    amounts: Floats
+    # The amounts, as small integers if they are whole. With many classes they are most of the size.
+    cells: NDArray[Any]
+
+    @property
+    def amounts(self) -> Floats:
+        return np.asarray(self.cells, np.float64)
 
     @property
     def plan(self) -> TextPlan:
@@ -115,7 +120,8 @@ class TextCounts:
         if ((factors := classes.max(axis=1)) == 1).all():
             return self
         written, dropped = np.array(self.totals.written), factors == 0
-        share = 1 - ratio(self.amounts @ dropped, self.amounts.sum(axis=1))
+        amounts = self.amounts
+        share = 1 - ratio(amounts @ dropped, amounts.sum(axis=1))
         totals = TextTotals.of(
             self.plan,
             self.classes,
@@ -124,7 +130,7 @@ class TextCounts:
             self.totals.blank * factors,
         )
         documents = np.rint(self.documents * share).astype(np.int64)
-        return replace(self, totals=totals, documents=documents, amounts=self.amounts * factors)
+        return replace(self, totals=totals, documents=documents, cells=amounts * factors)
 
     def without(self, part: "TextCounts") -> Self:
         """These counts less those of some of their own rows, which have the same classes."""
@@ -138,7 +144,7 @@ class TextCounts:
         )
         documents = self.documents - np.append(part.documents, 0)[numbers]
         amounts = self.amounts - np.pad(part.amounts, [(0, 1), (0, 0)])[numbers]
-        return replace(self, totals=totals, documents=documents, amounts=amounts.clip(0))
+        return replace(self, totals=totals, documents=documents, cells=amounts.clip(0))
 
     def commonest(self, most: int, min_documents: int = 1) -> Self:
         """Only the `most` tokens that are in most rows. Ties go by key, never by class."""
@@ -153,7 +159,7 @@ class TextCounts:
             tokens=self.tokens.take(tokens),
             keys=self.keys.take(tokens),
             documents=self.documents.take(tokens),
-            amounts=self.amounts.take(tokens, axis=0),
+            cells=self.cells.take(tokens, axis=0),
         )
 
     def to_table(self) -> pa.Table:
@@ -177,7 +183,7 @@ class TextCounts:
             tokens,
             token_keys(tokens),
             np.array(table["documents"])[1:],
-            amounts.reshape(len(tokens), len(totals.classes)),
+            _narrowed(amounts.reshape(len(tokens), len(totals.classes))),
         )
 
 
@@ -208,14 +214,21 @@ def _add(parts: Sequence[TextCounts]) -> TextCounts:
         documents[numbers] += part.documents
         for own, label in enumerate(part.classes):
             column = classes.index(label)
-            amounts[:, column][numbers] += part.amounts[:, own]
+            amounts[:, column][numbers] += part.cells[:, own]
             written[column] += part.totals.written[own]
             blank[column] += part.totals.blank[own]
     rows = sum(part.totals.documents for part in parts)
     totals = TextTotals.of(parts[0].plan, classes, rows, written, blank)
     tokens = pa.concat_arrays([part.tokens for part in parts]).take(met.firsts)
-    added = TextCounts(totals, tokens, keys.take(met.firsts), documents, amounts)
+    added = TextCounts(totals, tokens, keys.take(met.firsts), documents, _narrowed(amounts))
     return added._take(np.argsort(added.keys)).commonest(totals.plan.capacity)
+
+
+def _narrowed(amounts: Floats) -> NDArray[Any]:
+    if not (largest := amounts.max(initial=0)) < 2**32:
+        return amounts
+    whole = amounts.astype(np.min_scalar_type(int(largest)))
+    return whole if np.array_equal(whole, amounts) else amounts
 
 
 @kernel

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from nbpipeline.core.numeric.arrays import Floats
 from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.parallel import map_items
+from nbpipeline.core.numeric.stored import Stored
 from nbpipeline.core.results import Result
 from nbpipeline.core.text.bags import Bags
 from nbpipeline.core.text.letters import Strings, batches
@@ -43,13 +44,13 @@ class TextTerm(Result):
     written: tuple[float, ...]
     blank: tuple[float, ...] | None = None
     tokens: tuple[str, ...]
-    weights: tuple[tuple[float, ...], ...]
+    weights: Stored
     idf: tuple[float, ...] | None = None
 
     @cached_property
     def _lookup(self) -> _Lookup:
         weights = np.zeros((len(self.tokens) + 1, len(self.weights)))
-        weights[:-1] = np.array(self.weights).T
+        weights[:-1] = np.transpose(self.weights)
         return _Lookup(
             HashIndex(token_keys(pa.array(self.tokens, pa.string()))),
             weights,

@@ -43,7 +43,7 @@ def fit_textbook(
         plan=counts.plan,
         written=tuple(written.tolist()),
         tokens=counts.tokens.to_pylist(),
-        weights=weights.tolist(),
+        weights=weights,
         idf=None if idf is None else idf.tolist(),
     )
 

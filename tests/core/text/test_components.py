@@ -70,8 +70,9 @@ def test_token_weights_alone_rank_new_rows(budget, monkeypatch):
 
 def test_row_order_and_the_unit_of_weights_change_nothing():
     term = evenly_weighted(proposal(TEXTS, CODES))
-    assert evenly_weighted(proposal(TEXTS[::-1], CODES[::-1])) == term
-    assert evenly_weighted(proposal(TEXTS, CODES, weights=np.full(len(TEXTS), 1024.0))) == term
+    assert evenly_weighted(proposal(TEXTS[::-1], CODES[::-1])).to_json() == term.to_json()
+    heavy = evenly_weighted(proposal(TEXTS, CODES, weights=np.full(len(TEXTS), 1024.0)))
+    assert heavy.to_json() == term.to_json()
 
 
 def test_evidence_is_a_sum_over_the_stored_tokens():

@@ -90,4 +90,4 @@ def test_a_term_survives_json():
     term = textbook(TEXTS, CODES, feature(counting="tfidf"))
     restored = TextTerm.model_validate_json(term.model_dump_json())
     np.testing.assert_array_equal(probabilities(restored), probabilities(term))
-    assert restored == term
+    assert restored.to_json() == term.to_json()

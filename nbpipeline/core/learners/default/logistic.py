@@ -154,19 +154,20 @@ def fit_weights(
         gradient = local.gradient - penalty.ridge * (fit.weights - penalty.centre)
         step = _bounded_solve(hessian, gradient, fit.weights)
         shift = local.shift - local.follows @ step
-        change = evidence.weighted_sum(step).astype(fit.scores.dtype, copy=False)
-        change += shift
+        # In place, since with many classes the scores are large.
+        scores = evidence.weighted_sum(step).astype(fit.scores.dtype, copy=False)
+        scores += shift
+        scores += fit.scores
         for length in 0.5 ** np.arange(12):
             weights = np.maximum(fit.weights + length * step, 0)
-            intercept, scores = fit.intercept + length * shift, fit.scores + change
-            tried = loss.at(weights, intercept, scores)
+            tried = loss.at(weights, fit.intercept + length * shift, scores)
             if tried.loss + penalty.of(weights) <= fit.loss + penalty.of(fit.weights):
                 break
-            change /= 2
+            scores += fit.scores
+            scores /= 2
         else:
             break
         fit = tried
-        del change
         promised = gradient @ step - step @ hessian @ step / 2 + local.shift_gain
         if promised < DEFAULTS.tolerance * fit.loss:
             break

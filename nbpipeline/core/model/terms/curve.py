@@ -5,8 +5,9 @@ from typing import Literal, Self
 import numpy as np
 
 from nbpipeline.core.model.terms.axes import Axis, Bins, EncodedRows
-from nbpipeline.core.model.terms.base import Stored, Term
+from nbpipeline.core.model.terms.base import Term
 from nbpipeline.core.numeric.arrays import Floats, numbers
+from nbpipeline.core.numeric.stored import Stored
 from nbpipeline.core.transforms import Transform
 
 # The square of an absurd value must stay finite.

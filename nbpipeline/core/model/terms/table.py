@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from nbpipeline.core.model.terms.axes import Axis, EncodedRows
-from nbpipeline.core.model.terms.base import Stored, Term, contrast
+from nbpipeline.core.model.terms.base import Term, contrast
 from nbpipeline.core.numeric.arrays import Floats, Integers
 from nbpipeline.core.numeric.hash_index import HashIndex, scrambled
 from nbpipeline.core.numeric.parallel import kernel
+from nbpipeline.core.numeric.stored import Stored
 
 StoredCells = Annotated[
     Integers,
@@ -64,7 +65,8 @@ class TableTerm(Term):
         if scores.shape[1] > 1:
             return super().add_to(scores, rows)
         if self.cells is not None or len(self.axes) > 3:
-            places = self._places(rows)
+            # One type of position, so that the kernel is compiled once.
+            places = self._places(rows).astype(np.int64, copy=False)
             return _add_cells(places, None, None, 1, 1, self._contrasts.ravel(), scores.ravel())
         first, *others = (rows.codes(axis) for axis in self.axes)
         second, third = (*others, None, None)[:2]
