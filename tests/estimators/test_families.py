@@ -205,10 +205,10 @@ def test_the_pipelines_model_agrees_with_each_family(family, classes):
 @pytest.mark.parametrize("layout", ["one array", "several", "reversed", "every other row"])
 def test_gaussian_learns_the_same_from_columns_as_from_rows(classes, layout):
     random = np.random.default_rng(0)
-    cells = 1e6 + random.normal(size=(140_000, 3))
+    cells = 1e6 + random.normal(size=(140_000, 5))
     cells[random.random(cells.shape) < 0.1] = np.nan
     cells[:100_000, 2] = np.nan
-    frame = pd.DataFrame(np.asfortranarray(cells), columns=list("abc"))
+    frame = pd.DataFrame(np.asfortranarray(cells), columns=list("abcef"))
     frame = {
         "one array": frame,
         "several": frame.assign(d=np.arange(len(frame))),

@@ -192,6 +192,11 @@ def _weights(given: Any, codes: Codes) -> Floats | None:
 
 
 def _to_probabilities(joint: Floats) -> None:
+    if joint.shape[1] == 2:
+        # Two classes need only one exponential for each row, and no inner loops.
+        odds = _lesser_log_odds(joint)
+        _from_lesser_odds(np.exp(odds, out=odds), joint)
+        return
     _subtract_largest(joint)
     np.exp(joint, out=joint)
     _divide_by_sum(joint)
@@ -200,6 +205,24 @@ def _to_probabilities(joint: Floats) -> None:
 def _to_log_probabilities(joint: Floats) -> None:
     _subtract_largest(joint)
     joint -= np.log(np.einsum("ik->i", np.exp(joint)))[:, None]
+
+
+@kernel
+def _lesser_log_odds(joint: Floats) -> Floats:
+    cells, log_odds = joint.reshape(-1), np.empty(len(joint))
+    for i in range(len(log_odds)):
+        log_odds[i] = -abs(cells[2 * i] - cells[2 * i + 1])
+    return log_odds
+
+
+@kernel
+def _from_lesser_odds(odds: Floats, joint: Floats) -> None:
+    cells = joint.reshape(-1)
+    for i in range(len(odds)):
+        greater = 1 / (1 + odds[i])
+        lesser, first_leads = odds[i] * greater, cells[2 * i] > cells[2 * i + 1]
+        cells[2 * i] = greater if first_leads else lesser
+        cells[2 * i + 1] = lesser if first_leads else greater
 
 
 # NumPy is slow along an axis as short as the classes, and fast at the exponential between these.

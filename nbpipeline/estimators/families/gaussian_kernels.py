@@ -14,6 +14,8 @@ from nbpipeline.estimators.levels import Codes
 _WEIGHT, _GAPS, _SQUARES, _ORIGIN = range(4)
 # The loop by column reads a column once for each class. Past this, turning the block is cheaper.
 _MOST_CLASSES_BY_COLUMN = 3
+# The rows of a frame that are scored together, and stay in the cache from class to class.
+_RUN_ROWS = 2048
 
 
 def accumulate(
@@ -193,16 +195,41 @@ def _score_by_column(
     curvatures: Floats,
     joint: Floats,
 ) -> bool:
-    finite = True
-    totals = np.zeros((len(priors), len(joint)))
-    for j in range(means.shape[1]):
-        column = cells[j * step : j * step + len(joint)]
+    finite, totals = True, np.empty(_RUN_ROWS)
+    for start in range(0, len(joint), _RUN_ROWS):
+        scores = joint[start : start + _RUN_ROWS]
+        rows = len(scores)
         for k in range(len(priors)):
-            mean, peak, curvature, own = means[k, j], peaks[k, j], curvatures[k, j], totals[k]
-            for i in range(len(column)):
-                own[i] += _log_density(column[i] - mean, peak, curvature)
-    for k in range(len(priors)):
-        for i in range(len(joint)):
-            joint[i, k] = priors[k] + totals[k, i]
-            finite &= abs(totals[k, i]) < np.inf
+            totals[:rows] = 0.0
+            # Four columns at a time, since memory delivers several streams faster than one.
+            fours = means.shape[1] // 4 * 4
+            for j in range(0, fours, 4):
+                at = j * step + start
+                a, b = cells[at:], cells[at + step :]
+                c, d = cells[at + 2 * step :], cells[at + 3 * step :]
+                mean, peak, bend = _four(means, k, j), _four(peaks, k, j), _four(curvatures, k, j)
+                for i in range(rows):
+                    totals[i] += (
+                        _log_density(a[i] - mean[0], peak[0], bend[0])
+                        + _log_density(b[i] - mean[1], peak[1], bend[1])
+                        + _log_density(c[i] - mean[2], peak[2], bend[2])
+                        + _log_density(d[i] - mean[3], peak[3], bend[3])
+                    )
+            for j in range(fours, means.shape[1]):
+                a, centre, top, curvature = (
+                    cells[j * step + start :],
+                    means[k, j],
+                    peaks[k, j],
+                    curvatures[k, j],
+                )
+                for i in range(rows):
+                    totals[i] += _log_density(a[i] - centre, top, curvature)
+            for i in range(rows):
+                scores[i, k] = priors[k] + totals[i]
+                finite &= abs(totals[i]) < np.inf
     return finite
+
+
+@kernel
+def _four(values: Floats, k: int, j: int) -> tuple[float, float, float, float]:
+    return values[k, j], values[k, j + 1], values[k, j + 2], values[k, j + 3]
