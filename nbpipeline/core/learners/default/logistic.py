@@ -107,7 +107,11 @@ class NewtonSystem(NamedTuple):
         inverse = np.linalg.inv(own + (1e-9 + 1e-6 * own.max()) * np.eye(len(own)))
         shift, follows = inverse @ pull, inverse @ cross.T
         return cls(
-            gradient - cross @ shift, hessian - cross @ follows, shift, follows, pull @ shift / 2
+            gradient - cross @ shift,
+            hessian - cross @ follows,
+            shift,
+            follows,
+            float(pull @ shift / 2),
         )
 
 
