@@ -1,5 +1,5 @@
 # The one image of every Airflow service in docker-compose.yml.
-FROM python:3.11.14-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 ENV AIRFLOW_HOME=/opt/airflow
 # One heap for each task, as `nbpipeline run` has, lowers its peak memory.

@@ -33,11 +33,11 @@ bench: $(READY)
 
 constraints: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --all-extras --no-header --no-annotate \
-		--python-version 3.11 pyproject.toml -o constraints.txt
+		--python-version 3.14 pyproject.toml -o constraints.txt
 
 # Without bytecode, every Airflow task would take seconds longer to start.
-$(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+$(READY): pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt \
 		-e ".[celery,dev,postgres,s3,sftp]"

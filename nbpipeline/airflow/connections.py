@@ -38,7 +38,7 @@ def masked(text: str) -> str:
     return str(redact(text))
 
 
-def _url_of(connection_id: str) -> "URL":
+def _url_of(connection_id: str) -> URL:
     from sqlalchemy import make_url
 
     from nbpipeline.sources.connections import require_tls_options, url_from_fields, with_extras
@@ -54,7 +54,7 @@ def _url_of(connection_id: str) -> "URL":
     # A provider's hook knows the driver, and how to log in.
     try:
         url = hook.sqlalchemy_url
-    except (AttributeError, NotImplementedError):
+    except AttributeError, NotImplementedError:
         url = make_url(hook.get_uri())
     # PostgreSQL's hook passes the extras to the driver when it connects, but not into its URL.
     add = with_extras if url.get_backend_name() == "postgresql" else require_tls_options

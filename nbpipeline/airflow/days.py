@@ -14,7 +14,7 @@ _MOST_AHEAD = timedelta(hours=13, minutes=45)
 
 
 def day_of_run(
-    pipeline: "Pipeline",
+    pipeline: Pipeline,
     partition_key: str | None,
     logical_date: datetime | None,
     run_after: datetime,

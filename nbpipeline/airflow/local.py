@@ -14,7 +14,6 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
 
 from nbpipeline.airflow.client import Client
 from nbpipeline.airflow.processes import Processes
@@ -34,8 +33,6 @@ _SERVICES = {
     "triggerer": (*AIRFLOW, "triggerer", "--skip-serve-logs"),
 }
 _DAG_FILE = "from nbpipeline.airflow.dags import {function}\n\n{function}(*{paths!a})\n"
-
-T = TypeVar("T")
 
 
 class LocalAirflow:
@@ -104,7 +101,7 @@ class LocalAirflow:
             finally:
                 self.processes.stop()
 
-    def wait_for(self, result: Callable[[], T | None], what: str, seconds: float = 300) -> T:
+    def wait_for[T](self, result: Callable[[], T | None], what: str, seconds: float = 300) -> T:
         """Poll until there is a result, unless a service stops first."""
         deadline = time.monotonic() + seconds
         while not (found := result()):

@@ -59,7 +59,7 @@ class PipelineOperator(BaseOperator):
         self.pipeline_file = pipeline_file
 
     @contextmanager
-    def started(self, context: Context) -> Iterator[tuple[PipelineRun, "Run"]]:
+    def started(self, context: Context) -> Iterator[tuple[PipelineRun, Run]]:
         from nbpipeline.lifecycle.running import start
 
         # Its import alone would put hundreds of lines in the task's log.
@@ -205,7 +205,7 @@ def _waiting_for_data(run: PipelineRun) -> Iterator[None]:
         ) from None
 
 
-def _wait_for_first_model(run: "Run", context: Context) -> None:
+def _wait_for_first_model(run: Run, context: Context) -> None:
     """With no live model to fall back on, scoring has to wait for an open approval."""
     from nbpipeline.store import ledger
 
@@ -222,7 +222,7 @@ def _wait_for_first_model(run: "Run", context: Context) -> None:
             raise _WaitingError("The first model awaits approval.", timedelta(seconds=15))
 
 
-def _figures(run: "Run", stage: Stage) -> Iterator[str]:
+def _figures(run: Run, stage: Stage) -> Iterator[str]:
     """How good the candidate is, or what was predicted."""
     from nbpipeline.store import history, models
 
@@ -239,7 +239,7 @@ def _figures(run: "Run", stage: Stage) -> Iterator[str]:
         yield f"Predicted {predicted}. The mean probability is {published.mean_probability:.1%}."
 
 
-def _announce(task: BaseOperator, context: Context, run: "Run", model: str | None) -> None:
+def _announce(task: BaseOperator, context: Context, run: Run, model: str | None) -> None:
     """Describe the event of the task's asset. Without a model nothing changed, so send none."""
     if model is None:
         task.outlets = []

@@ -61,7 +61,7 @@ def day_findings(
                 )
 
 
-def _frame(rule: Rule, table: pa.Table) -> "pd.DataFrame":
+def _frame(rule: Rule, table: pa.Table) -> pd.DataFrame:
     return _table(rule, table).to_pandas()
 
 
@@ -77,14 +77,14 @@ def _table(rule: Rule, table: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
-def _whole_frame(rule: Rule, whole: Whole) -> "pd.DataFrame":
+def _whole_frame(rule: Rule, whole: Whole) -> pd.DataFrame:
     import pandas as pd
 
     batches = whole(list(dict.fromkeys(rule.columns.values())))
     return pd.concat([_frame(rule, batch) for batch in batches], ignore_index=True)
 
 
-def _empty_frame(pipeline: ResolvedPipeline, rows: int) -> "pd.DataFrame":
+def _empty_frame(pipeline: ResolvedPipeline, rows: int) -> pd.DataFrame:
     """A frame with the day's shape and headers, which takes no memory."""
     import pandas as pd
 

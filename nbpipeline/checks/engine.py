@@ -42,7 +42,7 @@ class _ConditionalExpectation:
         self._condition = {key: parsed.get(key) for key in _CONDITION_ARGUMENTS}
         self._expectation = kind(**{k: v for k, v in arguments.items() if k not in self._condition})
 
-    def _selected(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+    def _selected(self, frame: pd.DataFrame) -> pd.DataFrame:
         if not self._condition["row_condition"]:
             return frame
         return _engine(frame).get_domain_records(self._condition)
@@ -66,7 +66,7 @@ class RowExpectation(_ConditionalExpectation):
         graph.build_metric_dependency_graph(self._metric, _RUNTIME)
         self._edges = list(graph.edges)
 
-    def unexpected(self, frame: "pd.DataFrame") -> NDArray[np.intp]:
+    def unexpected(self, frame: pd.DataFrame) -> NDArray[np.intp]:
         """The positions of the rows that fail, in a frame with the default index."""
         from great_expectations.validator.validation_graph import ValidationGraph
 
@@ -80,7 +80,7 @@ class RowExpectation(_ConditionalExpectation):
 class FrameExpectation(_ConditionalExpectation):
     """An expectation that judges a frame as a whole."""
 
-    def failure(self, frame: "pd.DataFrame") -> dict[str, Any] | None:
+    def failure(self, frame: pd.DataFrame) -> dict[str, Any] | None:
         """The library's figures, such as "observed_value", or None if the frame passes."""
         import great_expectations as gx
         from great_expectations.data_context.types import base
@@ -102,7 +102,7 @@ class FrameExpectation(_ConditionalExpectation):
         return None if result.success else dict(result.result)
 
 
-def _engine(frame: "pd.DataFrame | None" = None) -> Any:
+def _engine(frame: pd.DataFrame | None = None) -> Any:
     from great_expectations.execution_engine import PandasExecutionEngine
 
     engine = PandasExecutionEngine(caching=False)

@@ -128,7 +128,7 @@ def blamed_on(place: str) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    except (PipelineError, MemoryError):
+    except PipelineError, MemoryError:
         raise
     except Exception as error:
         problem = " ".join(str(error).split()).rstrip(".")

@@ -40,7 +40,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def opened(file: Path, out: Path | None = None) -> tuple["Pipeline", "Store"]:
+def opened(file: Path, out: Path | None = None) -> tuple[Pipeline, Store]:
     from nbpipeline.config import load_pipeline
     from nbpipeline.store import Store
 
@@ -50,7 +50,7 @@ def opened(file: Path, out: Path | None = None) -> tuple["Pipeline", "Store"]:
     return pipeline, Store.open(pipeline)
 
 
-def spare_inputs(pipeline: "Pipeline", out: Path) -> None:
+def spare_inputs(pipeline: Pipeline, out: Path) -> None:
     """Refuses to write over the pipeline file or its data, or where it would pass for its data."""
     from nbpipeline.errors import ConfigError
     from nbpipeline.sources.files import would_find

@@ -51,7 +51,7 @@ def compare(
 
 def _compare_files(
     file: Path, against: Path, first: date | None, last: date | None, out: Path | None
-) -> "FileComparison":
+) -> FileComparison:
     from rich.progress import Progress
 
     from nbpipeline.cli.terminal import errors
@@ -73,7 +73,7 @@ def _compare_files(
         return compare_files(candidate, baseline, days, now(), lambda: progress.advance(task))
 
 
-def _show(found: "FileComparison") -> None:
+def _show(found: FileComparison) -> None:
     from nbpipeline.cli.terminal import say, table
 
     say(f"{found.basis}\n")

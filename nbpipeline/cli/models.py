@@ -158,7 +158,7 @@ def export(
     return write_text(out, text) if out else print(text)
 
 
-def _export_scorecard(scorer: "Scorer", out: Path | None) -> None:
+def _export_scorecard(scorer: Scorer, out: Path | None) -> None:
     from nbpipeline.delivery.files import write_table
 
     if not (card := scorer.model.scorecard):

@@ -83,7 +83,7 @@ def _show_terms(version: ModelVersion) -> None:
 
 
 def show_backfill(
-    replayed: Sequence["Replayed"], qualities: Sequence[DayQuality], *, by_due_day: bool
+    replayed: Sequence[Replayed], qualities: Sequence[DayQuality], *, by_due_day: bool
 ) -> None:
     outcomes = Counter(day.outcome for day in replayed)
     labelled("Days", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()))

@@ -46,7 +46,7 @@ def run(
         say("The day's rows stay as first read. If they have changed, `restate` it first.", "dim")
     begun: list[Stage] = []
 
-    def begin(stage: "Stage") -> None:
+    def begin(stage: Stage) -> None:
         if begun:
             show_stage(current.record, begun[-1])
         begun.append(stage)
@@ -63,7 +63,7 @@ def run(
     show_outcome(pipeline, store, record)
 
 
-def newest_day(pipeline: "Pipeline", store: "Store") -> date:
+def newest_day(pipeline: Pipeline, store: Store) -> date:
     """Yesterday, as in Airflow; or the last day of a source that ends before it."""
     from nbpipeline.cli.terminal import say
     from nbpipeline.days.inference import resolve

@@ -120,10 +120,11 @@ def report(file: File, out: Out) -> None:
     from nbpipeline.cli.terminal import say
     from nbpipeline.report.standalone import render
 
-    if mimetypes.guess_type(out.name)[0] not in (None, "text/html"):
+    pipeline, _ = opened(file, out)
+    if mimetypes.guess_file_type(out)[0] not in (None, "text/html"):
         raise ConfigError(
             f"The report is HTML, so {out.name} would not open. Write {out.stem}.html; for a PDF, "
             "print that from a browser."
         )
-    write_text(out, render(opened(file, out)[0], now()))
+    write_text(out, render(pipeline, now()))
     say(f"Wrote {out}.")

@@ -150,7 +150,7 @@ class Pipeline(Settings):
     def _known_zone(cls, zone: str) -> str:
         try:
             ZoneInfo(zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             hint = suggest(zone, sorted(available_timezones()))
             raise ValueError(f"{zone!r} is not a time zone. {hint}") from None
         return zone

@@ -150,7 +150,7 @@ class ResolvedPipeline(Pipeline):
             "calendar": history and (self.timezone, self.label_delay, self.positive, self.target),
         }
 
-    def reads_alike(self, other: "ResolvedPipeline", features: Collection[str]) -> bool:
+    def reads_alike(self, other: ResolvedPipeline, features: Collection[str]) -> bool:
         """Whether both pipelines have these features, and give them the same values."""
         in_both = all(name in self.features and name in other.features for name in features)
         return in_both and self.definition(features) == other.definition(features)
@@ -178,7 +178,7 @@ class ResolvedPipeline(Pipeline):
         types = {name: kind for name, kind in self.source.types.items() if mentions(texts, name)}
         return {"decision": self.decision, "derive": list(derive.items()), "types": types}
 
-    def scores_alike(self, model: "ResolvedPipeline") -> bool:
+    def scores_alike(self, model: ResolvedPipeline) -> bool:
         """Whether this pipeline's typed rows hold all that `model` scores and decides by."""
         if model.decision.cost_expressions and (
             model.decision_definition() != self.decision_definition()

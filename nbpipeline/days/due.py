@@ -70,8 +70,10 @@ def by_due_day(
                 DAY, pa.repeat(day, len(table))
             )
         if KNOWN in table.column_names:
-            too_late = np.asarray(table[KNOWN]) > due + space.pipeline.label_delay
-            due = np.where(too_late, np.datetime64("NaT"), due)
+            too_late = np.asarray(table[KNOWN]) > due + np.timedelta64(
+                space.pipeline.label_delay, "D"
+            )
+            due = np.where(too_late, np.datetime64("NaT", "D"), due)
         for one in np.intersect1d(due[~np.isnat(due)], wanted):
             yield one.item(), cells._replace(table=table.filter(due == one))
 

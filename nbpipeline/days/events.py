@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from statistics import median
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +29,6 @@ from nbpipeline.sources.columns import EARLIER, KEY, PROBLEM, TIME, UNDATED
 from nbpipeline.sources.conversion import filtered_out, history_inputs
 from nbpipeline.store import fingerprint
 from nbpipeline.store.records import Revision
-
-T = TypeVar("T")
 
 # The days before an empty one that say how many events are usual.
 USUAL_DAYS = 14
@@ -63,7 +60,7 @@ class EventTable:
     dropped: bool = False
 
     @classmethod
-    def of(cls, space: Workspace, pipeline: ResolvedPipeline, name: str | None) -> "EventTable":
+    def of(cls, space: Workspace, pipeline: ResolvedPipeline, name: str | None) -> EventTable:
         """The table as `pipeline` reads it, which may be an earlier model's version of the file."""
 
         def make() -> EventTable:
@@ -188,7 +185,7 @@ class EventTable:
         source = self.space.pipeline.source
         return bool(source.sql and source.by_day)
 
-    def _memo(self, key: object, make: Callable[[], T]) -> T:
+    def _memo[T](self, key: object, make: Callable[[], T]) -> T:
         """A result that holds until another day of this table is stored."""
         return self.space.memo((id(self), self.space.rows.commits, key), make)
 

@@ -166,7 +166,7 @@ class DayHistory:
     def _table(self, name: str | None) -> EventTable:
         return EventTable.of(self.space, self.pipeline, name)
 
-    def _labelled(self, day: date) -> "KnownLabels":
+    def _labelled(self, day: date) -> KnownLabels:
         # Labels are checked as rows are, and rows have history, so the import would be circular.
         from nbpipeline.days.known_labels import KnownLabels
 

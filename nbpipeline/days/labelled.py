@@ -45,7 +45,7 @@ class SummarisedPart(Result):
     class_rows: dict[str, int]
 
 
-def labelled_days(space: Workspace, ingested: Ingested) -> Iterator["LabelledDay"]:
+def labelled_days(space: Workspace, ingested: Ingested) -> Iterator[LabelledDay]:
     """One at a time, since each holds its labels once it has been worked on."""
     for day in ingested.rows if space.labels_in_rows else ingested.labels:
         yield LabelledDay.ingested(space, ingested, day)

@@ -69,5 +69,5 @@ def _column_names(store: Store, part: Part) -> list[str]:
     try:
         with store.files.open(part.file) as file:
             return list(pq.ParquetFile(file, pre_buffer=False).schema_arrow.names)
-    except (FileNotFoundError, pa.ArrowInvalid):
+    except FileNotFoundError, pa.ArrowInvalid:
         return []

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import accumulate
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +36,6 @@ OVERLAPPED_COLUMNS = 128
 WAITING_BYTES = 256 << 20
 _MODULUS = 1 << 64
 
-A = TypeVar("A")
-B = TypeVar("B")
 DayCells = tuple[date, Cells]
 
 
@@ -68,7 +65,7 @@ def split_by_day(cells: Cells) -> Iterator[DayCells]:
         yield table[DAY][group[0]].as_py(), cells._replace(table=own)
 
 
-def each_part(space: Workspace, work: Callable[[A], B], parts: Iterable[A]) -> Iterator[B]:
+def each_part[A, B](space: Workspace, work: Callable[[A], B], parts: Iterable[A]) -> Iterator[B]:
     """`map`, with as many parts at once as the pipeline's width allows."""
     if _is_wide(space.pipeline):
         yield from map(work, parts)
@@ -231,7 +228,7 @@ def _joined(first: Cells, second: Cells) -> Cells | None:
         return None
     try:
         table = pa.concat_tables([first.table, second.table], promote_options="default")
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except pa.ArrowInvalid, pa.ArrowTypeError:
         return None
     return first._replace(table=table)
 

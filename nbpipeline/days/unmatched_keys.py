@@ -46,7 +46,7 @@ class TableKeys:
     by: tuple[str, ...]
 
     def matches(
-        self, day: date, other: "TableKeys", days: Sequence[date], enough: float = 1
+        self, day: date, other: TableKeys, days: Sequence[date], enough: float = 1
     ) -> Matches:
         """Looks for the keys of the day's first part in `days`, until a share `enough` is found."""
         left = keys = next(self._parts([day]), _NO_KEYS)

@@ -102,7 +102,7 @@ def _concatenated(tables: list[pa.Table]) -> pa.Table:
     """A column that is numbers in one file and text in another becomes text."""
     try:
         return pa.concat_tables(tables, promote_options="permissive")
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except pa.ArrowInvalid, pa.ArrowTypeError:
         as_text = pa.schema(dict.fromkeys(tables[0].column_names, pa.string()))
         return pa.concat_tables(table.cast(as_text) for table in tables)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, partial
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from nbpipeline.config import Pipeline, ResolvedPipeline
 from nbpipeline.config.calendar import days_from
@@ -19,7 +19,6 @@ from nbpipeline.store.revisions import LABELS, ROWS, DayLog, Revisions
 if TYPE_CHECKING:
     from nbpipeline.scoring.scorer import Scorer
 
-T = TypeVar("T")
 
 _CACHED_BYTES = 128 << 20
 
@@ -90,7 +89,7 @@ class Workspace:
 
         return self.memo(("key", id(pipeline)), of_settings)[1]
 
-    def memo(self, key: Hashable, make: Callable[[], T]) -> T:
+    def memo[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """A small result that depends only on `key`."""
         if key not in self._memos:
             self._memos[key] = make()
@@ -103,7 +102,7 @@ class Workspace:
             calendar.window_start(day) or self.first_day(day), calendar.last_mature(day)
         )
 
-    def scorer(self, version: str) -> "Scorer":
+    def scorer(self, version: str) -> Scorer:
         return scorer_of(self.pipeline, self.store, version)
 
     def first_day(self, day: date) -> date:
@@ -124,7 +123,7 @@ class Workspace:
         return self.memo(("first day", self.folder), find)
 
 
-def scorer_of(pipeline: ResolvedPipeline, store: Store, version: str) -> "Scorer":
+def scorer_of(pipeline: ResolvedPipeline, store: Store, version: str) -> Scorer:
     """A stored model version, ready to score with its own inputs."""
     from nbpipeline.scoring.scorer import Scorer
 

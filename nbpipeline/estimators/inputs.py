@@ -6,7 +6,7 @@ it, and each block is checked while it is in the cache.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,6 @@ from sklearn.utils.validation import check_array, validate_data
 from nbpipeline.core.numeric.arrays import Floats, Integers, Mask
 from nbpipeline.core.numeric.parallel import BLOCK_ROWS, map_rows
 from nbpipeline.errors import DataError
-
-Tally = TypeVar("Tally")
 
 BLOCK_CELLS = 2**18
 MOST_PARTS = 16
@@ -93,7 +91,7 @@ class Numbers:
         self.refuse_infinity(np.isinf(values)[:, None], np.array([index]))
         return values
 
-    def tallies(
+    def tallies[Tally](
         self, tally: Callable[[Iterator[tuple[int, int]]], Tally], classes: int
     ) -> list[Tally]:
         """Calls `tally` on several runs of blocks in parallel. Large tallies get fewer runs."""

@@ -105,7 +105,7 @@ class Backfill:
             labelled.update(days_from(first, space.pipeline.calendar.last_mature(last)))
         self._ahead = self._read(sorted(labelled), self.days)
 
-    def replay(self, jobs: int = 1) -> Generator[Replayed, None, None]:
+    def replay(self, jobs: int = 1) -> Generator[Replayed]:
         """Up to `jobs` processes share the days. No day's scores depend on which one does it."""
         days = self.store.read_many(list(self._ahead.rows.values()), Revision)
         count = min(jobs, len(self.days) // _DAYS_A_WORKER)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from typing import TypeVar, get_args
+from typing import get_args
 
 from nbpipeline.config import Pipeline
 from nbpipeline.core.numeric.parallel import one_blas_thread
@@ -34,8 +34,6 @@ from nbpipeline.store.records import (
     Validated,
 )
 
-T = TypeVar("T")
-
 STAGES: tuple[Stage, ...] = get_args(Stage)
 TRAINING: tuple[Stage, ...] = ("transform", "balance", "fit")
 # How far back a replayed day looks for a model when its own fails the checks.
@@ -55,7 +53,7 @@ def start(
     attempt: str = "",
     store: Store | None = None,
     keeps_intermediates: bool = True,
-) -> "Run":
+) -> Run:
     """A run of `day`. It is live unless it is a backfill or a newer day has had its live run."""
     if day > (latest := pipeline.calendar.last_runnable(now)):
         raise ConfigError(f"{day} has not ended in {pipeline.timezone}. Name {latest} or before.")
@@ -95,7 +93,7 @@ class Run:
             self._space = Workspace.open(self.file, self.store, self.request.day)
         return self._space
 
-    def replay(self, request: RunRequest) -> "Run":
+    def replay(self, request: RunRequest) -> Run:
         """A run of another day that starts afresh, and shares what this one has looked up."""
         other = Run(self.file, self.store, request)
         other._space, other._replayed, other.record = self.space, self._replayed, other._blank
@@ -179,7 +177,7 @@ class Run:
             self._replayed[day] = fitted or _not_trained(reason)
         return self._replayed[day]
 
-    def with_repairs(self, work: Callable[[bool], T]) -> T:
+    def with_repairs[T](self, work: Callable[[bool], T]) -> T:
         """Calls `work(False)`. If it hits a damaged file, rebuilds that and calls `work(True)`."""
         repaired: set[str] = set()
         while True:
@@ -289,7 +287,7 @@ class Run:
             raise DataError(f"{self.request.day} was not scored. {validated.refusal}{where}")
         return validated
 
-    def _recorded(self, stage: Stage, work: Callable[[], T]) -> T:
+    def _recorded[T](self, stage: Stage, work: Callable[[], T]) -> T:
         """What followed from the stage's earlier result is void, unless it returns the same."""
         earlier, (field, *later) = self.record, _RESULTS[STAGES.index(stage) :]
         self._update(**dict.fromkeys([field, *later]))

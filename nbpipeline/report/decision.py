@@ -34,7 +34,7 @@ class OperatingPoint(NamedTuple):
     in_use: bool = False
 
 
-def cut_off_of(version: ModelVersion, model: "Model", published: Publication | None) -> CutOff:
+def cut_off_of(version: ModelVersion, model: Model, published: Publication | None) -> CutOff:
     decision = ModelInputs.model_validate(version.settings).decision
     if decision.costs and decision.ranks_by_saving:
         miss, alarm = decision.costs.false_negative, decision.costs.false_positive

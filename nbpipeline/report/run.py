@@ -41,7 +41,7 @@ class RunPage:
     model: ModelView | None
     candidate: ModelView | None
     question: Question
-    story: "RowStory | None"
+    story: RowStory | None
     no_such_row: str | None
 
     @property

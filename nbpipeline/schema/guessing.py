@@ -68,7 +68,7 @@ class _Levels(NamedTuple):
     counts: pa.Array
 
     @classmethod
-    def of(cls, column: pa.Array, missing: Collection[str]) -> "_Levels":
+    def of(cls, column: pa.Array, missing: Collection[str]) -> _Levels:
         column = decoded(column)
         hashable = is_text(column.type) or pa.types.is_integer(column.type)
         values, counts = (column if hashable else as_text(column, ())).value_counts().flatten()

@@ -123,7 +123,7 @@ def _formatted(text: pa.Array, layout: str, zone: str) -> pa.Array:
     def parsed(cell: str) -> datetime | None:
         try:
             time = datetime.strptime(cell, layout)
-        except (ValueError, re.error):
+        except ValueError, re.error:
             return None
         return time.astimezone(ZoneInfo(zone)).replace(tzinfo=None) if time.tzinfo else time
 

@@ -31,7 +31,7 @@ def load(
     version: str | None = None,
     on: date | str | None = None,
     refresh: float | None = None,
-) -> "LoadedModel":
+) -> LoadedModel:
     """Load a pipeline's live model, or a file that `nbpipeline export --model` wrote.
 
     `version` names another of the pipeline's models, and `on` takes the one that was live on a day.

@@ -45,7 +45,7 @@ class _OddRowError(Exception):
 class RowScorer:
     """For the rows that have exactly these keys."""
 
-    def __init__(self, served: "ServedVersion", model: RowModel, keys: tuple[str, ...]) -> None:
+    def __init__(self, served: ServedVersion, model: RowModel, keys: tuple[str, ...]) -> None:
         self._served, self._model, self._pipeline = served, model, served.scorer.pipeline
         roles = served.roles(list(keys))
         stored = {name: one for name, (one, _) in roles.features.items() if isinstance(one, str)}

@@ -32,7 +32,7 @@ def url_of(settings: Database) -> URL:
             url = make_url(_VARIABLE.sub(_expanded, settings.url or ""))
     except ConfigError:
         raise
-    except (exc.ArgumentError, ValueError, TypeError):
+    except exc.ArgumentError, ValueError, TypeError:
         url = None
     # A second @ is part of a password, whose end would otherwise be shown as the host.
     if url is None or "@" in (url.host or ""):

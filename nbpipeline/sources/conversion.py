@@ -37,12 +37,12 @@ class ColumnRoles:
     @classmethod
     def of(
         cls, table: OpenTable, *, features: bool, labels: bool, id: bool, time: bool, filter: bool
-    ) -> "ColumnRoles":
+    ) -> ColumnRoles:
         wanted = {"features": features, "labels": labels, "id": id, "time": time, "filter": filter}
         return cls._required(table.pipeline, table.scope, **wanted)
 
     @classmethod
-    def on_request(cls, pipeline: Pipeline, scope: Scope, *, closes_cases: bool) -> "ColumnRoles":
+    def on_request(cls, pipeline: Pipeline, scope: Scope, *, closes_cases: bool) -> ColumnRoles:
         """Those of a table that is not one of the pipeline's days. It needs no id or target."""
         has_id = bool(pipeline.id and scope.has(pipeline.id))
         labels = closes_cases and scope.computes(pipeline.target)
@@ -61,7 +61,7 @@ class ColumnRoles:
         id: bool,
         time: bool,
         filter: bool,
-    ) -> "ColumnRoles":
+    ) -> ColumnRoles:
         def column(name: str | None, role: str) -> Column | None:
             return scope.column(name, role) if name else None
 
@@ -81,7 +81,7 @@ class ColumnRoles:
     @classmethod
     def available(
         cls, pipeline: ResolvedPipeline, scope: Scope, features: bool, labels: bool
-    ) -> "ColumnRoles":
+    ) -> ColumnRoles:
         """Those that a table can give, which may have been stored for an earlier file."""
 
         def column(text: str | None, key: str) -> Column | None:

@@ -48,7 +48,7 @@ def engine(settings: Database, pipeline: Pipeline | None = None) -> sqlalchemy.E
         url = url.set(database=pipeline.locate(url.database))
     try:
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, hide_parameters=True)
-    except (ImportError, exc.ArgumentError):
+    except ImportError, exc.ArgumentError:
         raise ConfigError(
             f"No driver for {url.drivername} is installed. For PostgreSQL, install the "
             "postgres extra."
@@ -163,7 +163,7 @@ class _QueryTable(RawTable):
 def _column(values: Sequence[Any]) -> pa.Array:
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         return untyped_column(values)
 
 

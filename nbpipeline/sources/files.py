@@ -11,6 +11,7 @@ import ssl
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date
@@ -34,14 +35,14 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    ".zst": zstd.open,
 }
 _TABLE_LOG = re.compile(r"/(_delta_log|\.hoodie)/|/metadata/[^/]*\.metadata\.json$")
 _LOGIN = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=https://)[^/\s]*@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s=]+=\S*")
 _DAMAGE = (
     *(pa.ArrowException, EOFError, zlib.error),
-    *(gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile),
+    *(gzip.BadGzipFile, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile),
 )
 _NETWORK_LIBRARIES = ("aiohttp", "botocore", "paramiko")
 # What a mounted network drive raises while it is out of reach.
@@ -66,7 +67,7 @@ class File:
     size: int
     partition: tuple[tuple[str, str | None], ...] = ()
     stamp: str = ""
-    members: tuple["File", ...] = field(default=(), repr=False)
+    members: tuple[File, ...] = field(default=(), repr=False)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -204,7 +205,7 @@ def _entry(filesystem: Any, path: str) -> Any:
     """The path's details, or None. fsspec's `isfile` would hide a refused login."""
     try:
         return filesystem.info(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 

@@ -31,7 +31,7 @@ class Origin:
     row_groups: tuple[int, ...] | None = None
 
     @contextmanager
-    def open(self, pipeline: Pipeline) -> Iterator["OpenTable"]:
+    def open(self, pipeline: Pipeline) -> Iterator[OpenTable]:
         with self._raw(pipeline) as raw:
             yield OpenTable(pipeline, self, raw)
 

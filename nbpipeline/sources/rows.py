@@ -78,7 +78,7 @@ class Conventions(BaseConventions):
             self.orders[name] = date_order(whole, self.source.dates, where)
         return self.orders[name]
 
-    def spelling(self, rows: "Rows", columns: Iterable[str]) -> Spelling:
+    def spelling(self, rows: Rows, columns: Iterable[str]) -> Spelling:
         """What `StoredConventions` needs in order to read these columns as this table does."""
         texts = [name for name in columns if is_text(decoded(rows.cells(name)[:0]).type)]
         for name in texts:
@@ -125,7 +125,7 @@ class Rows:
     def __len__(self) -> int:
         return int(self._batch.num_rows)
 
-    def unchecked(self) -> "Rows":
+    def unchecked(self) -> Rows:
         """The same rows, to find problems in that should not be held against these."""
         return Rows(self.conventions, self._batch)
 
@@ -133,7 +133,7 @@ class Rows:
         """The problems of these rows, and null for the others."""
         return without(self.problems, pc.invert(rows))
 
-    def only(self, wanted: pa.BooleanArray) -> "Rows":
+    def only(self, wanted: pa.BooleanArray) -> Rows:
         kept = Rows(self.conventions, self._batch.filter(wanted))
         kept.problems = self.problems.filter(wanted)
         return kept
@@ -175,7 +175,7 @@ class Rows:
         assumed = pc.assume_timezone(local, self._zone, ambiguous="latest", nonexistent="latest")
         return pc.if_else(pc.equal(stated, local), assumed.cast(local.type), stated)
 
-    def with_columns(self, columns: pa.Table) -> "Rows":
+    def with_columns(self, columns: pa.Table) -> Rows:
         """These rows with further columns, which replace any of the same name."""
         arrays = dict(zip(self._batch.column_names, self._batch.columns, strict=True))
         arrays |= {name: columns[name].combine_chunks() for name in columns.column_names}

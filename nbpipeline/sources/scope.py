@@ -16,7 +16,7 @@ class Computed:
 
     key: str
     expression: str
-    inputs: tuple[tuple[str, "Column"], ...]
+    inputs: tuple[tuple[str, Column], ...]
 
 
 Column = str | Computed
@@ -103,5 +103,5 @@ class Scope:
         name, text = self._derive[position]
         return text, f"derive.{name}"
 
-    def _before(self, position: int) -> "Scope":
+    def _before(self, position: int) -> Scope:
         return Scope(self.names, dict(self._derive[:position]))

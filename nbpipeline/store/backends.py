@@ -62,7 +62,7 @@ def reaching(location: object, faults: type[Exception] = OSError) -> Iterator[No
     """Turn a refusal by the disk or the service into an error that names the place."""
     try:
         yield
-    except (FileNotFoundError, PipelineError):
+    except FileNotFoundError, PipelineError:
         raise
     except faults as error:
         cause = getattr(error, "strerror", None) or str(error)

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from threading import Lock
-from typing import Any, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, cast
 
 
 class MemoryCache:
@@ -19,7 +17,7 @@ class MemoryCache:
         with self._lock:
             self._held, self._bytes = {}, 0
 
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
             if found := self._held.pop(key, None):
                 self._held[key] = found

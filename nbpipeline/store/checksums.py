@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from pydantic_core import to_jsonable_python
 
 from nbpipeline.core.results import Result
-
-R = TypeVar("R", bound=Result)
 
 _LENGTH = 24
 _BODY_STARTS = len('{"checksum":"","record":') + _LENGTH
@@ -35,7 +33,7 @@ def with_checksum(body: bytes) -> bytes:
     return b'{"checksum":"%s","record":%s}\n' % (checksum(body).encode(), body)
 
 
-def verified(data: bytes, kind: type[R]) -> R | None:
+def verified[R: Result](data: bytes, kind: type[R]) -> R | None:
     """The stored record, or None if it no longer matches its checksum."""
     body = data[_BODY_STARTS:-2]
     return kind.model_validate_json(body) if with_checksum(body) == data else None

@@ -36,18 +36,18 @@ def version(store: Store, name: str) -> ModelVersion:
     return store.read(path(name), ModelVersion)
 
 
-def put(store: Store, day: date, model: "Model") -> str:
+def put(store: Store, day: date, model: Model) -> str:
     """Stores the model among the day's files, and returns its path."""
     file = store.put(day, model.to_json(), "json")
     store.remember(file, model.from_json, model)
     return file
 
 
-def load(store: Store, name: str) -> "Model":
+def load(store: Store, name: str) -> Model:
     return load_file(store, version(store, name).model)
 
 
-def load_file(store: Store, file: str) -> "Model":
+def load_file(store: Store, file: str) -> Model:
     from nbpipeline.core.model import Model
 
     return store.load(file, Model.from_json)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Generic
 
+from nbpipeline.core.results import Result
 from nbpipeline.store.records import Publication, Revision
-from nbpipeline.store.store import R, Store
+from nbpipeline.store.store import Store
 
 _NAME = re.compile(r"(\d{4}-\d\d-\d\d)\.(\d{4,})\.json")
 
 
 @dataclass(frozen=True)
-class Revisions(Generic[R]):
+class Revisions[R: Result]:
     folder: str
     kind: type[R]
 

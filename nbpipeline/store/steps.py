@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import date
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 from nbpipeline.core.results import Result
 from nbpipeline.store.checksums import fingerprint
@@ -13,7 +13,6 @@ from nbpipeline.store.checksums import fingerprint
 if TYPE_CHECKING:
     from nbpipeline.store.store import Store
 
-R = TypeVar("R", bound=Result)
 
 PACKAGE = Path(__file__).parents[1]
 # These only call the steps or show their results. A package that is not named here counts.
@@ -46,18 +45,18 @@ def code_fingerprint(package: Path = PACKAGE) -> str:
 class StepCache:
     """A step is named by its day, the type of its result, and a fingerprint of its inputs."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._results: dict[str, Result] = {}
 
-    def find(self, day: date, inputs: str, kind: type[R]) -> R | None:
+    def find[R: Result](self, day: date, inputs: str, kind: type[R]) -> R | None:
         """The result of an earlier step with the same inputs."""
         path = _path(day, inputs, kind)
         if path not in self._results and (result := self._store.find(path, kind)):
             self._results[path] = result
         return cast(R | None, self._results.get(path))
 
-    def compute(self, day: date, inputs: str, kind: type[R], work: Callable[[], R]) -> R:
+    def compute[R: Result](self, day: date, inputs: str, kind: type[R], work: Callable[[], R]) -> R:
         """Does the work unless it was done before. Its record is committed after its files."""
         if (result := self.find(day, inputs, kind)) is None:
             result = self._results[_path(day, inputs, kind)] = work()

@@ -5,12 +5,13 @@ import logging
 import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from compression import zstd
 from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 from nbpipeline.config import Pipeline
 from nbpipeline.core.results import Result
@@ -25,8 +26,6 @@ FORMAT = 2
 # Neighbouring days of a backfill merge much the same summaries, so this many bytes are held.
 _SUMMARY_BYTES = 1 << 29
 
-R = TypeVar("R", bound=Result)
-T = TypeVar("T")
 _log = logging.getLogger(__name__)
 _DATA_FILE = re.compile(rb'"(data/[0-9-]{10}/[0-9a-f]{24}\.[a-z]+)"')
 
@@ -79,11 +78,11 @@ class Store:
 
     # Records
 
-    def read(self, path: str, kind: type[R]) -> R:
+    def read[R: Result](self, path: str, kind: type[R]) -> R:
         """A record that is written once and never changes."""
         return self.read_many([path], kind)[0]
 
-    def read_many(self, paths: Sequence[str], kind: type[R]) -> list[R]:
+    def read_many[R: Result](self, paths: Sequence[str], kind: type[R]) -> list[R]:
         """Such records, all of one folder."""
         new = [path for path in paths if path not in self._records]
         for path, data in zip(new, self.files.read_many(new), strict=True):
@@ -96,11 +95,11 @@ class Store:
         """Makes `read` return a record that is not written."""
         self._records[path] = record
 
-    def find(self, path: str, kind: type[R]) -> R | None:
+    def find[R: Result](self, path: str, kind: type[R]) -> R | None:
         """A record that can be made again, or None if it is absent or damaged."""
         return next(iter(self.find_many([path], kind)), None)
 
-    def find_many(self, paths: Sequence[str], kind: type[R]) -> list[R]:
+    def find_many[R: Result](self, paths: Sequence[str], kind: type[R]) -> list[R]:
         """Those of such records, all of one folder, that are there and whole."""
         found = []
         for path, data in zip(paths, self.files.read_many(paths), strict=True):
@@ -136,9 +135,7 @@ class Store:
         self._mark()
         if suffix == "json":
             # A model's tables take megabytes as text, and a fifth of that when compressed.
-            import pyarrow as pa
-
-            data, suffix = pa.compress(data, "zstd", asbytes=True), "zst"
+            data, suffix = zstd.compress(data, level=1), "zst"
         path = f"data/{day}/{checksum(data)}.{suffix}"
         if self.files.size(path) != len(data):
             self.files.replace(path, data)
@@ -161,19 +158,15 @@ class Store:
             raise self.damaged(path) from None
         if checksum(data) != Path(path).stem:
             raise self.damaged(path)
-        if path.endswith(".zst"):
-            import pyarrow as pa
+        return zstd.decompress(data) if path.endswith(".zst") else data
 
-            data = pa.input_stream(pa.py_buffer(data), compression="zstd").read()
-        return data
-
-    def load(self, path: str, parse: Callable[[bytes], T]) -> T:
+    def load[T](self, path: str, parse: Callable[[bytes], T]) -> T:
         """The parsed file. The few most recent are remembered."""
         if parse not in (known := self._parsed(path)):
             known[parse] = parse(self.get(path))
         return cast(T, known[parse])
 
-    def remember(self, path: str, parse: Callable[[bytes], T], parsed: T) -> None:
+    def remember[T](self, path: str, parse: Callable[[bytes], T], parsed: T) -> None:
         """Spares `load` the reading of a file that was just written."""
         self._parsed(path)[parse] = parsed
 
@@ -212,7 +205,7 @@ class Store:
             found = marker["format"]
         except FileNotFoundError:
             return None
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise self.damaged("format.json") from None
         if found not in range(1, FORMAT + 1):
             raise StoreError(

@@ -60,7 +60,7 @@ def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     def common(versions: list[pa.Schema]) -> pa.DataType:
         try:
             return pa.unify_schemas(versions, promote_options="permissive").types[0]
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except pa.ArrowInvalid, pa.ArrowTypeError:
             return pa.string()
 
     return pa.schema({name: common(versions) for name, versions in fields.items()})

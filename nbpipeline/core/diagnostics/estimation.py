@@ -84,4 +84,4 @@ def _ranking(rows: Floats, positives: Floats) -> tuple[float, float, float]:
     influence = (below - auc) / all_positives - (above - auc) / all_negatives
     variance = ratio(positives * negatives, rows) @ influence**2
     precision = ratio(positives[::-1].cumsum(), rows[::-1].cumsum())
-    return auc, variance, positives[::-1] @ precision / all_positives
+    return float(auc), float(variance), float(positives[::-1] @ precision / all_positives)

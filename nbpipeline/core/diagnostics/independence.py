@@ -60,8 +60,8 @@ def _promising(codes: Integers) -> Integers:
     if len(codes) <= MOST_COLUMNS:
         return np.arange(len(codes))
     centred = codes - codes.mean(axis=1, keepdims=True, dtype=np.float32)
-    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
-    correlations = np.abs(centred @ centred.T)
+    scaled = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
+    correlations = np.abs(scaled @ scaled.T)
     np.fill_diagonal(correlations, 0)
     return np.sort(np.argsort(-correlations.max(axis=1), kind="stable")[:MOST_COLUMNS])
 
@@ -72,7 +72,7 @@ def _pairs(
     from scipy.special import chdtrc
 
     weights = weights / weights.max()
-    rows = max(weights.sum() ** 2 / (weights @ weights), 2.0)
+    rows = max(float(weights.sum() ** 2 / (weights @ weights)), 2.0)
     phi_squared, levels = _mean_square_contingency(codes, weights)
     first, second = np.nonzero(np.triu(np.outer(levels > 1, levels > 1), k=1))
     phi_squared = phi_squared[first, second]

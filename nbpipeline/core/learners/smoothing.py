@@ -50,7 +50,7 @@ class ObservedCounts(NamedTuple):
     own: Floats
     folds: FoldCounts | None = None  # Set if the rows come in groups.
 
-    def only(self, cells: Integers) -> "ObservedCounts":
+    def only(self, cells: Integers) -> ObservedCounts:
         wanted = np.zeros((len(self.counts), 1))
         wanted[cells] = 1
         folds = self.folds and self.folds._replace(left=self.folds.left * wanted)

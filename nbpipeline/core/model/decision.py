@@ -21,7 +21,7 @@ RowCosts = Mapping[str, Floats]
 
 
 def decide(
-    model: "Model",
+    model: Model,
     probabilities: Floats,
     decision: Decision,
     costs: RowCosts | None = None,
@@ -50,7 +50,7 @@ def decide(
     return np.where(flagged, positive, balanced.argmax(axis=1))
 
 
-def positive_position(model: "Model") -> int:
+def positive_position(model: Model) -> int:
     """The place in `model.classes` of the class that a rule flags."""
     if model.positive is None:
         raise ConfigError(

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import count
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,6 @@ from nbpipeline.errors import ConfigError
 AnyTerm = TableTerm | CurveTerm | WordsTerm
 OddValueCounts = dict[str, dict[OddValue, int]]
 Part = Literal["term", "column"]
-Outcome = TypeVar("Outcome")
 
 # Rows x terms x classes held at once by each thread.
 _BLOCK_CELLS = 1 << 22
@@ -186,7 +185,7 @@ class Model(Result):
         positive = None if self.positive is None else self.classes.index(self.positive)
         return Odds.of(self.prior, scores, evidence, positive, self.decision_weights)
 
-    def _by_block(
+    def _by_block[Outcome](
         self, function: Callable[[EncodedRows, slice], Outcome], table: pa.Table
     ) -> list[Outcome]:
         width = (len(self.terms) + 1) * (len(self.classes) - 1)

@@ -81,7 +81,7 @@ def totals_by(groups: Integers, weights: Floats, size: int = 0) -> Floats:
     return np.bincount(groups, weights, size).astype(float, copy=False)
 
 
-def ratio(numerator: Floats, denominator: Floats) -> Floats:
+def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats:
     """The quotient, with zero where the denominator is not positive."""
     quotient = np.zeros(np.broadcast_shapes(np.shape(numerator), np.shape(denominator)))
     return np.divide(numerator, denominator, out=quotient, where=denominator > 0)

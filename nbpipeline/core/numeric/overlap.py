@@ -3,16 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 # Each batch in flight holds memory, and the work within one is already spread over the cores.
 _IN_FLIGHT = 2
 
 
-def overlapped(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+def overlapped[A, B](work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     """`map`, in order and in bounded memory."""
     if isinstance(items, Sized) and len(items) == 1:
         yield from map(work, items)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cache, cached_property, update_wrapper
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
@@ -18,10 +18,6 @@ from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 BLOCK_ROWS = 65_536
 
 _log = logging.getLogger(__name__)
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 class _Kernel:
@@ -71,7 +67,7 @@ def _announce_compiling() -> None:
     event.register("numba:compile", Announcer())
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` with numba, which is imported only when a kernel is first called.
 
     A kernel takes positional arguments, and may call other kernels.
@@ -79,7 +75,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, _Kernel(function, set()))
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose sums may be regrouped into vector lanes. NaN and infinity keep their rules."""
     return cast(Function, _Kernel(function, {"reassoc", "contract"}))
 
@@ -103,7 +99,9 @@ def _pool() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def map_items(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def map_items[Item, Outcome](
+    function: Callable[[Item], Outcome], items: Sequence[Item]
+) -> list[Outcome]:
     """`function` of each item, in order, on as many threads as Arrow uses.
 
     The caller works too and never waits for a helper that has not started, so calls may nest.
@@ -127,7 +125,7 @@ def map_items(function: Callable[[Item], Outcome], items: Sequence[Item]) -> lis
     return [outcomes[index] for index in range(len(items))]
 
 
-def map_rows(
+def map_rows[Outcome](
     function: Callable[[int, int], Outcome], rows: int, block: int = BLOCK_ROWS
 ) -> list[Outcome]:
     """`function(start, stop)` for each block of rows, in order; one empty block if there are none.

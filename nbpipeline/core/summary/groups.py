@@ -109,7 +109,8 @@ def _label_correlation(members: Integers, sample: Reservoir) -> float:
     alike = _together(members, codes, rows) - 1
     shares = totals_by(codes, rows) / rows.sum()
     by_chance = (rows * others) @ shares[codes]
-    return float(np.clip((rows @ alike - by_chance) / max(rows @ others - by_chance, 1e-9), 0, 1))
+    room = np.maximum(rows @ others - by_chance, 1e-9)
+    return float(np.clip((rows @ alike - by_chance) / room, 0, 1))
 
 
 def _copied(sample: Reservoir, members: Integers, rows: Floats, sizes: Floats) -> Mask:

@@ -125,7 +125,8 @@ class Reservoir:
         """Whether, like a table of frequencies, it has few rows or hardly any twice in a class."""
         hashes = row_keys(self.table)
         lines = len(unique_keys(hashes + self.codes.astype(np.uint64)))
-        return len(unique_keys(hashes)) <= FEW_ROWS or self.copies.sum() < LEAST_REPEATS * lines
+        hardly_repeated = bool(self.copies.sum() < LEAST_REPEATS * lines)
+        return hardly_repeated or len(unique_keys(hashes)) <= FEW_ROWS
 
     def take(self, rows: Integers) -> Self:
         bookkeeping = {name: getattr(self, name)[rows] for name in _BOOKKEEPING}

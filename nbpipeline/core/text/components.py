@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nbpipeline.core.numeric.arrays import Floats, Integers, Mask, Positions
+from nbpipeline.core.numeric.arrays import Floats, Integers, Mask, Positions, Singles
 from nbpipeline.core.numeric.hash_index import HashIndex
 from nbpipeline.core.numeric.parallel import kernel, map_items
 from nbpipeline.core.text.bags import Bags
@@ -53,7 +53,7 @@ class TextComponents:
     held_out: Floats
     _counts: TextCounts
     _statistics: _Statistics
-    _margins: Floats
+    _margins: Singles
 
     def term(self, component_weights: Floats) -> TextTerm:
         """The term whose evidence is the weighted sum of the components."""

@@ -90,7 +90,7 @@ class TextCounts:
         classes: tuple[str, ...],
         weights: Floats | None,
         plan: TextPlan,
-    ) -> "TextCounts":
+    ) -> TextCounts:
         codes = class_codes.astype(np.int64)
         weighed = np.ones(len(codes)) if weights is None else weights.astype(np.float64)
         if not (counted := weighed > 0).all():
@@ -106,7 +106,7 @@ class TextCounts:
         return cls.merge(parts(batches(strings)))
 
     @staticmethod
-    def merge(parts: Iterable["TextCounts"]) -> "TextCounts":
+    def merge(parts: Iterable[TextCounts]) -> TextCounts:
         """The sum of one or more parts."""
         waiting: list[TextCounts] = []
         for part in parts:
@@ -132,7 +132,7 @@ class TextCounts:
         documents = np.rint(self.documents * share).astype(np.int64)
         return replace(self, totals=totals, documents=documents, cells=amounts * factors)
 
-    def without(self, part: "TextCounts") -> Self:
+    def without(self, part: TextCounts) -> Self:
         """These counts less those of some of their own rows, which have the same classes."""
         numbers = HashIndex(part.keys).find(self.keys)
         totals = TextTotals.of(

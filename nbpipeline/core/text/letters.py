@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from sys import maxunicode
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 from unicodedata import category, name, normalize
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nbpipeline.core.numeric.arrays import Mask, Positions, whole
 from nbpipeline.core.numeric.parallel import kernel
 
-Strings: TypeAlias = pa.Array | pa.ChunkedArray
+type Strings = pa.Array | pa.ChunkedArray
 Codes = NDArray[np.uint32]
 
 UNMET, INVISIBLE, SPACE, PUNCTUATION, SYMBOL, NUMBER, LETTER, HAN = range(8)

@@ -59,7 +59,7 @@ def assess(column: str, label: str, ordered: Floats) -> Normality:
     )
 
 
-def of_summary(summary: "Summary", recipe: Recipe) -> tuple[Normality, ...]:
+def of_summary(summary: Summary, recipe: Recipe) -> tuple[Normality, ...]:
     """Assess every number column in every class, on the summary's sample."""
     table, labels, *_ = summary.sample
     members = {label: table.filter(pc.equal(labels, label)) for label in summary.classes}

@@ -40,7 +40,7 @@ def listing(folder: str) -> Iterator[None]:
     """Let a search skip a folder only if it does not exist."""
     try:
         yield
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise
     except OSError as error:
         raise ListingError(folder) from error

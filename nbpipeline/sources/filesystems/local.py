@@ -31,4 +31,4 @@ class LocalFiles(LocalFileSystem):  # type: ignore[misc]
             return True
         if names[-1].startswith(("_", ".")) or names[-1] == "lost+found":
             return False
-        return all(map(fnmatchcase, names, wanted))
+        return all(map(fnmatchcase, names, wanted, strict=False))

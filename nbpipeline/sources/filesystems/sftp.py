@@ -14,7 +14,7 @@ _TIMEOUT_SECONDS = 120
 _SHARED_KNOWN_HOSTS = Path("/etc/ssh/ssh_known_hosts")
 
 
-def sftp_at(url: str) -> tuple["SftpFiles", str]:
+def sftp_at(url: str) -> tuple[SftpFiles, str]:
     """The server's file system, which is shared within the process, and the URL's path."""
     # `?` is a wildcard here, and neither it nor `#` ends the path.
     authority, _, path = url.partition("://")[2].partition("/")

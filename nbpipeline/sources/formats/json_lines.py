@@ -72,6 +72,6 @@ def _object(line: str) -> dict[str, Any] | None:
         if _SURROGATE.search(line):
             # A message cut off within an emoji leaves half of it, which is not text.
             value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="ignore"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return value if isinstance(value, dict) else None

@@ -10,7 +10,7 @@ from email.header import decode_header
 from email.message import Message
 from email.utils import parseaddr, parsedate_to_datetime
 from html.parser import HTMLParser
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -54,8 +54,8 @@ class MailTable(RawTable):
     ) -> Iterator[pa.RecordBatch]:
         schema = pa.schema({name: _FIELDS.get(name, pa.string()) for name in self.columns})
         rows = self._rows(parse=not _FIELDS.keys().isdisjoint(columns))
-        while some := list(islice(rows, _BATCH_MESSAGES)):
-            yield pa.RecordBatch.from_pylist(some, schema)
+        for some in batched(rows, _BATCH_MESSAGES, strict=False):
+            yield pa.RecordBatch.from_pylist(list(some), schema)
 
     def _rows(self, parse: bool) -> Iterator[dict[str, Any]]:
         source = self._source

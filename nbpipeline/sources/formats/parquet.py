@@ -49,7 +49,7 @@ class ParquetTable(RawTable):
         encoded = list(filter(self._reads_as_dictionary, repetitive))
         rows = min(batch_rows(len(columns)), self._rows_that_fit())
 
-        def read(names: list[str], groups: list[int]) -> Generator[pa.RecordBatch, None, None]:
+        def read(names: list[str], groups: list[int]) -> Generator[pa.RecordBatch]:
             options = {"metadata": self._metadata, "read_dictionary": encoded}
             buffer = min(_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(len(names), 1))
             with self._open(buffer_size=buffer, **options) as parquet:

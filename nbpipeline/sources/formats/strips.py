@@ -8,7 +8,7 @@ from itertools import islice
 import pyarrow as pa
 
 # Reads a strip: some of the columns, from the first row. All strips are cut at the same rows.
-Strip = Callable[[], Generator[pa.RecordBatch, None, None]]
+Strip = Callable[[], Generator[pa.RecordBatch]]
 
 
 def side_by_side(strips: Sequence[Strip]) -> Iterator[pa.RecordBatch]:

@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import chain, islice, product
+from itertools import batched, chain, islice, product
 from string import ascii_uppercase
 from typing import Any
 
@@ -57,7 +57,7 @@ class SheetTable(RawTable):
         self.footer = yield from body(self._all_batches(), self._header, self.name)
 
     def _all_batches(self) -> Iterator[pa.RecordBatch]:
-        while rows := list(islice(self._rows, batch_rows(len(self.columns)))):
+        for rows in batched(self._rows, batch_rows(len(self.columns)), strict=False):
             columns = islice(zip(*rows, strict=True), len(self.columns))
             arrays = [untyped_column([None if c == "" else c for c in cells]) for cells in columns]
             yield pa.record_batch(arrays, self.columns)

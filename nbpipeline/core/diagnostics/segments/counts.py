@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +9,6 @@ import pyarrow as pa
 from nbpipeline.core.diagnostics.segments.groups import MOST_GROUPS, OTHER, groups_of
 from nbpipeline.core.numeric.arrays import Floats, Mask, totals_by
 from nbpipeline.core.results import GroupOutcome, GroupVolume
-
-Group = TypeVar("Group", GroupVolume, GroupOutcome)
 
 
 def group_volumes(column: pa.ChunkedArray, flagged: Mask | None) -> tuple[GroupVolume, ...]:
@@ -37,7 +34,7 @@ def group_outcomes(
     )
 
 
-def pooled(
+def pooled[Group: (GroupVolume, GroupOutcome)](
     days: Iterable[Sequence[Group]], total: Callable[[str, Sequence[Group]], Group]
 ) -> list[Group]:
     """Each group over all the days, largest first, and again at most `MOST_GROUPS` by name."""

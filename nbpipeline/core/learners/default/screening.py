@@ -5,19 +5,16 @@ of uniform noise and a beta distribution (Pounds and Morris, 2003). The share of
 unknown, so it is averaged over a grid.
 """
 
-from typing import TypeVar
-
 import numpy as np
 
 from nbpipeline.core.learners.holdout import HoldoutSample
 from nbpipeline.core.learners.hyperparameters import DEFAULTS
 from nbpipeline.core.numeric.arrays import Floats
 
-Key = TypeVar("Key")
 _SHARES = np.geomspace(1e-3, 0.95, 24)
 
 
-def admitted(gains: dict[Key, float | None], holdout: HoldoutSample) -> dict[Key, float]:
+def admitted[Key](gains: dict[Key, float | None], holdout: HoldoutSample) -> dict[Key, float]:
     """Return the terms that may be real, with the chance that they are. No gain means no test."""
     keys, known = list(gains), np.array([np.inf if g is None else g for g in gains.values()])
     chances, tested = np.ones(len(keys)), np.isfinite(known)

@@ -38,7 +38,7 @@ def learn(training: Training) -> Model:
     with one_blas_thread():
         binned = [_binned(training, column, positive) for column in columns]
         smooth = backfit(binned, hits, holdout.weights)
-    merged = map(partial(merged_effects, most=scale.bins), columns, *smooth)
+    merged = map(partial(merged_effects, most=scale.bins), columns, *smooth, strict=True)
     points = [np.rint(-scale.factor * effects).astype(np.int64) for effects in merged]
 
     model = training.model(

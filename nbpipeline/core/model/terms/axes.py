@@ -63,7 +63,7 @@ class Bins(Result):
             codes[values == value] = code
         return codes
 
-    def codes_of(self, finer: "Bins") -> Integers | None:
+    def codes_of(self, finer: Bins) -> Integers | None:
         """Return our code for each of `finer`'s, or None if one of its bins spans two of ours."""
         if self.special != finer.special or not set(finer.edges).issuperset(self.edges):
             return None
