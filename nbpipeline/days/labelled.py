@@ -225,7 +225,8 @@ class LabelledDay:
         )
 
     def _keep(self, folds: list[Summary], class_rows: dict[str, int]) -> SummarisedPart:
-        files = tuple(summaries.put(self.space.store, self.day, fold) for fold in folds)
+        put = partial(summaries.put, self.space.store, self.day)
+        files = tuple(each_part(self.space, put, folds))
         return SummarisedPart(summaries=files, class_rows=dict(sorted(class_rows.items())))
 
     def summary_of(self, rows: pa.Table) -> Summary:

@@ -1,9 +1,11 @@
 """Stage 5: fit a candidate and test it on held-out rows. Whether it goes live is the gate's job."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
+from functools import partial
 from itertools import chain
 from statistics import NormalDist
+from typing import cast
 
 import nbpipeline
 from nbpipeline.config import ResolvedPipeline
@@ -12,10 +14,12 @@ from nbpipeline.core.diagnostics.drift import DriftReference
 from nbpipeline.core.diagnostics.metrics import loss_gap
 from nbpipeline.core.learners import fitting, recency
 from nbpipeline.core.model import Model
+from nbpipeline.core.numeric.parallel import map_items
 from nbpipeline.core.results import Quality
 from nbpipeline.core.summary import Summary, WeightedSample
 from nbpipeline.days import window
 from nbpipeline.days.labelled import FOLDS
+from nbpipeline.days.parts import OVERLAPPED_COLUMNS
 from nbpipeline.days.quality import held_out_quality
 from nbpipeline.days.request import RunRequest
 from nbpipeline.days.summaries import merged, merged_days, weighted_days
@@ -69,15 +73,18 @@ def _train(
     assert transformed.transforms
     summary = window.learnt_summary(space, validated, transformed)
     choices = window.TransformChoices.model_validate_json(store.get(transformed.transforms)).columns
-    model = fitting.fit(window.balanced_summary(space, summary, balanced), choices, pipeline.recipe)
+    final = partial(
+        fitting.fit, window.balanced_summary(space, summary, balanced), choices, pipeline.recipe
+    )
 
     usable, learnt_days = [one for one in days if one.class_rows], transformed.learnt_days
+    others: Iterator[tuple[Model, WeightedSample]] = iter(())
     if pipeline.dated:
         held_out, recent = usable[-len(transformed.held_out_days) :], usable[-SWING_DAYS:]
         earlier = usable[: -len(held_out)]
         known = weighted_days(store, earlier, transformed.half_life)
-        twin = fitting.train(known, pipeline.recipe)
-        tests = iter([(twin, merged_days(store, held_out).sample)])
+        model, twin = _both(pipeline, final, partial(fitting.train, known, pipeline.recipe))
+        first = twin, merged_days(store, held_out).sample
         if _contradicts(pipeline, model, twin, merged(store, earlier[-1].summaries).sample):
             model, summary, learnt_days = twin, known, learnt_days[: len(earlier)]
         elif lasting := transformed.persistence:
@@ -87,10 +94,10 @@ def _train(
             model = recency.with_recent_rates(model, newest.sample, lasting.share)
     else:
         held_out, recent, known = list(days), [], summary
-        tests = _fold_tests(space, days[0].summaries)
+        others = _fold_tests(space, days[0].summaries)
+        model, first = _both(pipeline, final, others.__next__)
     reference = DriftReference.of(summary, model, [merged(store, one.summaries) for one in recent])
-    probe, sample = next(tests)
-    tests = chain([(probe, sample)], tests)
+    probe, tests = first[0], chain([first], others)
     quality = held_out_quality(space, ingested, held_out, probe, tests, known.class_rows)
     has_twin = model is not probe
 
@@ -119,6 +126,16 @@ def _train(
         objection=_objection(pipeline, quality),
         profile=put(profiles.profile(model, summary, profiles.READABLE).to_json()),
     )
+
+
+def _both[A, B](
+    pipeline: ResolvedPipeline, first: Callable[[], A], second: Callable[[], B]
+) -> tuple[A, B]:
+    """Two fits, side by side unless text, classes or columns make each take much memory."""
+    has_text = any(feature.type == "text" for feature in pipeline.features.values())
+    if has_text or len(pipeline.classes) > 2 or len(pipeline.features) > OVERLAPPED_COLUMNS:
+        return first(), second()
+    return cast(tuple[A, B], tuple(map_items(lambda work: work(), [first, second])))
 
 
 def _contradicts(

@@ -58,7 +58,9 @@ def choose_half_life(periods: Sequence[Period], lag: int) -> float | None:
             )
     if not tests:
         return None
-    summaries, gains = [each.summary for each in periods], np.zeros((len(tests), len(choices)))
+    classes = tuple(sorted({label for each in periods for label in each.summary.classes}))
+    summaries = [each.summary.among(classes) for each in periods]
+    gains = np.zeros((len(tests), len(choices)))
     # Counts are put in rows, so that the unit of the user's weights does not matter.
     unit = sum(each.totals.sum() for each in summaries) / sum(each.rows.sum() for each in summaries)
     for name, counts in summaries[0].columns.items():

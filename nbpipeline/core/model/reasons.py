@@ -75,9 +75,10 @@ def top_reasons(
     """
     columns, signs = list(terms), np.where(flagged, 1.0, -1.0)
     topics, parts = topics_of(columns, wording), odds.contributions
-    sums = np.empty((len(topics), len(signs)))
+    sums = parts[[topic.members[0] for topic in topics]]
     for topic, total in zip(topics, sums, strict=True):
-        parts[topic.members].sum(axis=0, out=total)
+        for member in topic.members[1:]:
+            total += parts[member]
     ranked = np.full((min(most, len(topics)), len(signs)), -1)
     _rank(sums * signs, ranked, np.empty(_RANKED_AT_ONCE))
     found = ranked >= 0

@@ -53,7 +53,7 @@ def encoded(column: Any) -> tuple[Any, NDArray[np.int32]]:
 def plain(table: pa.Table) -> pa.Table:
     """In one encoding, so that tables concatenate and equal ones give equal bytes."""
     columns = [
-        np.nan_to_num(numbers(column) + 0.0, nan=np.nan, posinf=np.nan, neginf=np.nan)
+        np.where(np.isfinite(values := numbers(column)), values + 0.0, np.nan)
         if pa.types.is_floating(column.type)
         else whole(column).cast(pa.string())
         for column in table.columns

@@ -1,18 +1,17 @@
 """Hashes of rows that depend on their values alone, not on the process, batch or encoding."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nbpipeline.core.numeric.arrays import Keys, encoded, numbers, whole
+from nbpipeline.core.numeric.parallel import kernel
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MISSING = np.float64("nan").view(np.uint64)
 _BYTE_MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
-# Small enough that a block's keys stay in the processor's cache from column to column.
-_BLOCK_ROWS = 1 << 15
+_SIGNLESS, _INFINITY = np.uint64(2**63 - 1), np.float64("inf").view(np.uint64)
 # Hashing text takes ten times its size in memory.
 _BLOCK_BYTES = 1 << 20
 
@@ -20,16 +19,12 @@ _BLOCK_BYTES = 1 << 20
 def row_keys(table: pa.Table) -> Keys:
     """A well-mixed 64-bit hash of each row. Null and NaN hash alike, as do 0.0 and -0.0."""
     keys = np.full(table.num_rows, GOLDEN)
-    columns = [_words_of(column) for column in table.columns]
-    for start in range(0, len(keys), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        block = keys[rows]
-        for words in columns:
-            block ^= words(rows)
-            block ^= block >> 32
-            block *= GOLDEN
-        block[:] = mix(block)
-    return keys
+    for column in table.columns:
+        if pa.types.is_floating(column.type):
+            _absorb_floats(keys, numbers(column).view(np.uint64))
+        else:
+            keys = _absorbed(keys, _words_of(column))
+    return mix(keys)
 
 
 def mix(keys: Keys) -> Keys:
@@ -39,26 +34,37 @@ def mix(keys: Keys) -> Keys:
     return keys ^ (keys >> np.uint64(31))
 
 
-def _words_of(column: Any) -> Callable[[slice], Keys]:
-    """A function that gives one 64-bit word for each of the column's rows in a slice."""
-    if pa.types.is_floating(column.type):
-        return lambda rows: _float_words(column[rows])
+def _absorbed(keys: Any, words: Any) -> Any:
+    """The keys after one more column, for numbers or arrays."""
+    keys = keys ^ words
+    return (keys ^ (keys >> np.uint64(32))) * GOLDEN
+
+
+_compiled_absorbed = kernel(_absorbed)
+
+
+@kernel
+def _absorb_floats(keys: Keys, bits: Keys) -> None:
+    """Floats are most of a table's cells. Ids are not floats, so hashing those needs no kernel."""
+    for row in range(len(keys)):
+        size = bits[row] & _SIGNLESS
+        word = _MISSING if size > _INFINITY else bits[row] if size else size
+        keys[row] = _compiled_absorbed(keys[row], word)
+
+
+def _words_of(column: Any) -> Keys:
+    """One 64-bit word for each row."""
     if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
-        return lambda rows: _integer_words(column[rows])
+        return _integer_words(column)
+    if pa.types.is_floating(column.type):
+        return np.where(np.isnan(values := numbers(column) + 0.0), np.nan, values).view(np.uint64)
     levels, positions = encoded(column)
     is_text = pa.types.is_string(levels.type) or pa.types.is_large_string(levels.type)
     if is_text or not pa.types.is_dictionary(column.type):
         level_words = _string_words(levels.cast(pa.large_string()))
     else:
-        level_words = _words_of(levels)(slice(None))
-    words = np.append(level_words, _MISSING)
-    return lambda rows: words.take(positions[rows])
-
-
-def _float_words(column: Any) -> Keys:
-    values = numbers(column) + 0.0
-    values[np.isnan(values)] = np.nan
-    return values.view(np.uint64)
+        level_words = _words_of(levels)
+    return np.append(level_words, _MISSING).take(positions)
 
 
 def _integer_words(column: Any) -> Keys:

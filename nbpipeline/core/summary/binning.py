@@ -61,12 +61,12 @@ def tally_bins(histogram: Histogram, axis: Bins) -> ContingencyTable:
 
 
 def tally_parts(parts: Sequence[Summary], column: str, bins: int, most_levels: int) -> Floats:
-    """Return each part's counts in the same bins or commonest levels: (parts, cells, classes)."""
-    classes = sorted({label for part in parts for label in part.classes})
-    counts: list[Any] = [
-        part.columns[column].mapped(np.eye(len(classes))[np.searchsorted(classes, part.classes)])
-        for part in parts
-    ]
+    """Return each part's counts in the same bins or commonest levels: (parts, cells, classes).
+
+    All parts have the same classes.
+    """
+    classes = parts[0].classes
+    counts: list[Any] = [part.columns[column] for part in parts]
     whole = counts[0].merge(counts)
     if isinstance(whole, Histogram):
         axis = bins_of(column, whole, bins)

@@ -119,7 +119,7 @@ class Summary:
             return [*parts, *given, nothing][0]
         _check_alike(parts)
         classes = _limited(sorted({label for part in parts for label in part.classes}))
-        parts = [part._among(classes) for part in parts]
+        parts = [part.among(classes) for part in parts]
         rows = np.sum([part.rows for part in parts], axis=0)
         return cls(
             classes,
@@ -251,7 +251,8 @@ class Summary:
         joints = {f"the joint of {', '.join(group)}": "cells" for group in self.joints}
         return {**columns, **joints, "the order of the columns": ", ".join(self.columns)}
 
-    def _among(self, classes: tuple[str, ...]) -> Self:
+    def among(self, classes: tuple[str, ...]) -> Self:
+        """The same rows, counted under these classes, which include its own."""
         if classes == self.classes:
             return self
         places = [classes.index(label) for label in self.classes]

@@ -54,3 +54,17 @@ def test_long_text_has_the_same_keys_in_blocks(monkeypatch):
     expected = keys(pa.array(WORDS)).tolist()
     monkeypatch.setattr("nbpipeline.core.numeric.hashing._BLOCK_BYTES", 9)
     assert keys(pa.array(WORDS)).tolist() == expected
+
+
+def test_keys_stay_those_that_stored_samples_hold():
+    columns = (
+        pa.array([1.5, -0.0, None, -np.nan, np.inf, -np.inf]),
+        pa.array([1, 2, 3, None, 5, 6.5], pa.float32()),
+        pa.array([1, None, 3, 4, 5, 6]),
+        pa.array(["a", "b", None, "", "a", "é"]),
+        pa.array([1.0, -0.0, None, 2, 3, np.nan]).dictionary_encode(),
+    )
+    assert keys(*columns).tolist() == [
+        *(11845624501211731681, 3312743408597924756, 9729736897333811138),
+        *(274302038294499135, 10814558431687440939, 9660342245485492860),
+    ]

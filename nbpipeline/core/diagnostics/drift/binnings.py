@@ -68,16 +68,19 @@ class NumberBinning(Result):
 
     def tally(self, column: Any) -> BinCounts:
         values = _numbers(self.of, column)
+        # Missing values stand in as zeros, since picking the others out costs more than the rest.
         finite = np.isfinite(values)
-        present = values if finite.all() else values[finite]
+        present, values = int(np.count_nonzero(finite)), np.where(finite, values, 0.0)
+        missing = len(values) - present
         # A dozen comparisons of the whole array cost a fraction of one binary search per row.
-        from_edge = np.array([np.count_nonzero(present >= edge) for edge in self.edges])
+        from_edge = np.array(
+            [np.count_nonzero(values >= edge) - missing * (edge <= 0) for edge in self.edges]
+        )
         familiar = from_edge[:-1] - from_edge[1:]
-        bins = (*familiar.tolist(), len(present) - int(familiar.sum()), len(values) - len(present))
-        logs = np.abs(present if present.all() else present[present != 0])
-        np.log(logs, out=logs)
+        bins = (*familiar.tolist(), present - int(familiar.sum()), missing)
+        logs = np.log(np.abs(values) + (values == 0))
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = (present.sum(), len(logs), logs.sum(), np.einsum("i,i", logs, logs))
+            sums = values.sum(), np.count_nonzero(values), logs.sum(), np.einsum("i,i", logs, logs)
         return BinCounts(bins=bins, sums=tuple(map(float, sums)))
 
 
