@@ -1,4 +1,4 @@
-"""Merging stored summaries, at a cost that hardly grows with the window.
+"""Merging stored summaries, at a cost that grows with the logarithm of the window.
 
 Days are merged in aligned blocks of 4, 8, 16... days, so any window is a few blocks. The order of
 the merges depends on its days alone, so every run gets the same bits.
