@@ -41,5 +41,6 @@ $(READY): pyproject.toml constraints.txt .python-version
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt \
 		-e ".[celery,dev,postgres,s3,sftp]"
+	$(BIN)/python -m compileall -q nbpipeline
 	$(BIN)/python -m nbpipeline.warmup
 	touch $@

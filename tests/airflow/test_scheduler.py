@@ -159,8 +159,15 @@ def test_when_training_breaks_the_live_model_scores_and_drift_is_reported(airflo
     pipeline = airflow.add(
         "broken", rows, alerts=MAIL, model={"priors": {"maybe": 1}}, gate={"approval": True}
     )
-    # A parse of the first file may have been under way when the second was written.
-    airflow.reload("broken")
+
+    def has_the_second_file():
+        # A parse of the first file may have been under way when the second was written.
+        airflow.reload("broken")
+        return "approve" in {
+            one["task_id"] for one in airflow.client.get("dags/broken/tasks")["tasks"]
+        }
+
+    until(has_the_second_file)
     store, run = Store.open(pipeline), airflow.client.trigger("broken", DAY)
     airflow.runs.finish(run)
     assert airflow.runs.task(run, "fit")["state"] in ("failed", "upstream_failed")
