@@ -19,8 +19,8 @@ _BLOCK_BYTES = 1 << 20
 def row_keys(table: pa.Table) -> Keys:
     """A well-mixed 64-bit hash of each row. Null and NaN hash alike, as do 0.0 and -0.0."""
     keys = np.full(table.num_rows, GOLDEN)
-    for column in table.columns:
-        if pa.types.is_floating(column.type):
+    for column, kind in zip(table.columns, table.schema.types, strict=True):
+        if pa.types.is_floating(kind.value_type if pa.types.is_dictionary(kind) else kind):
             _absorb_floats(keys, numbers(column).view(np.uint64))
         else:
             keys = _absorbed(keys, _words_of(column))
@@ -53,11 +53,9 @@ def _absorb_floats(keys: Keys, bits: Keys) -> None:
 
 
 def _words_of(column: Any) -> Keys:
-    """One 64-bit word for each row."""
+    """One 64-bit word for each row of a column that holds no floats."""
     if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         return _integer_words(column)
-    if pa.types.is_floating(column.type):
-        return np.where(np.isnan(values := numbers(column) + 0.0), np.nan, values).view(np.uint64)
     levels, positions = encoded(column)
     is_text = pa.types.is_string(levels.type) or pa.types.is_large_string(levels.type)
     if is_text or not pa.types.is_dictionary(column.type):
